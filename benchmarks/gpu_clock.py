@@ -1,0 +1,39 @@
+"""GPU time from CUPTI, which sees the kernels of JAX and PyTorch alike."""
+
+import statistics
+from collections.abc import Callable
+
+import jax
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+REPEATS = 7
+
+
+def _finish(result: object) -> None:
+    jax.block_until_ready(result)
+    torch.cuda.synchronize()
+
+
+def gpu_microseconds(call: Callable[[], object]) -> float:
+    """The median, over the repeats, of the summed durations of one call's kernels and copies."""
+    _finish(call())
+    for _ in range(3):
+        with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as trace:
+            for _ in range(REPEATS):
+                _finish(call())
+        events = [e for e in trace.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+        per_call, stray = divmod(len(events), REPEATS)
+        if per_call and not stray:  # CUPTI now and then drops a record.
+            events.sort(key=lambda event: event.time_range.start)
+            durations = [event.time_range.elapsed_us() for event in events]
+            starts = range(0, len(events), per_call)
+            return statistics.median(sum(durations[i : i + per_call]) for i in starts)
+    raise RuntimeError(f"the profiler saw {len(events)} kernels in {REPEATS} calls")
+
+
+def copy_bytes_per_microsecond() -> float:
+    """Bytes read plus bytes written, by a copy of 2 GiB."""
+    source = torch.randn(2**29, device="cuda")
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / gpu_microseconds(lambda: target.copy_(source))

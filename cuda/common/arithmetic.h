@@ -1,0 +1,41 @@
+// Integer helpers for plans and kernels.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+namespace jaxops {
+
+__host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+__host__ __device__ constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+struct QuotientRemainder {
+  int quotient;
+  int remainder;
+};
+
+// Division by multiplication (Granlund and Montgomery), exact for operands below 2^31.
+class FastDivisor {
+ public:
+  FastDivisor() = default;
+  explicit FastDivisor(int64_t divisor) : divisor_(static_cast<int>(divisor)) {
+    while ((int64_t{1} << shift_) < divisor) ++shift_;
+    magic_ = static_cast<uint32_t>((((uint64_t{1} << shift_) - divisor) << 32) / divisor + 1);
+  }
+
+  __host__ __device__ int value() const { return divisor_; }
+
+  __device__ QuotientRemainder divide(int n) const {
+    const uint32_t high = static_cast<uint64_t>(static_cast<uint32_t>(n)) * magic_ >> 32;
+    const int quotient = (high + n) >> shift_;
+    return {quotient, n - quotient * divisor_};
+  }
+
+ private:
+  int divisor_ = 1;
+  uint32_t magic_ = 1;
+  int shift_ = 0;
+};
+
+}  // namespace jaxops

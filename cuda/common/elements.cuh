@@ -1,0 +1,136 @@
+// Vector access, and conversion between stored elements and the type they are summed in.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "common/platform.cuh"
+
+namespace jaxops {
+
+template <class T>
+using Sum = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// N elements that move in one instruction.
+template <class T, int N>
+struct alignas(sizeof(T) * N) Pack {
+  T at[N];
+};
+
+template <int kBytes>
+struct BitsOfSize;
+template <>
+struct BitsOfSize<1> {
+  using type = uint8_t;
+};
+template <>
+struct BitsOfSize<2> {
+  using type = uint16_t;
+};
+template <>
+struct BitsOfSize<4> {
+  using type = uint32_t;
+};
+template <>
+struct BitsOfSize<8> {
+  using type = uint2;
+};
+template <>
+struct BitsOfSize<16> {
+  using type = uint4;
+};
+template <int kBytes>
+using Bits = typename BitsOfSize<kBytes>::type;
+
+template <class To, class From>
+__device__ inline To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+// Loads through the read-only path.
+template <int N, class T>
+__device__ inline Pack<T, N> load_pack(const T* address) {
+  return bit_cast<Pack<T, N>>(__ldg(reinterpret_cast<const Bits<sizeof(T) * N>*>(address)));
+}
+
+template <int N, class T>
+__device__ inline void store_pack(T* address, const Pack<T, N>& pack) {
+  using Word = Bits<sizeof(T) * N>;
+#ifdef STREAM_STORES
+  __stcs(reinterpret_cast<Word*>(address), bit_cast<Word>(pack));
+#else
+  *reinterpret_cast<Word*>(address) = bit_cast<Word>(pack);
+#endif
+}
+
+// Integer conversions run at an eighth of the rate of arithmetic, so `widen` reads a byte as the
+// subnormal float with the same bits, byte * 2^-149. The first weight that multiplies it must carry
+// kWidenGain, and `narrow` removes what is left. Powers of two change no rounding.
+template <class T>
+constexpr float kWidenGain = std::is_same_v<T, uint8_t> ? 0x1p100f : 1.0f;
+
+template <class T, int N>
+__device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
+  if constexpr (std::is_same_v<T, __nv_bfloat16> && N > 1) {
+    const auto pairs = bit_cast<Pack<uint32_t, N / 2>>(pack);
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      values[2 * i] = bit_cast<float>(pairs.at[i] << 16);
+      values[2 * i + 1] = bit_cast<float>(pairs.at[i] & 0xffff0000u);
+    }
+  } else if constexpr (std::is_same_v<T, uint8_t> && N > 2) {
+    const auto quads = bit_cast<Pack<uint32_t, N / 4>>(pack);
+#pragma unroll
+    for (int i = 0; i < N; ++i)
+      values[i] = bit_cast<float>(__byte_perm(quads.at[i / 4], 0, 0x4440 + i % 4));
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if constexpr (std::is_same_v<T, uint8_t>) {
+        values[i] = bit_cast<float>(uint32_t{pack.at[i]});
+      } else {
+        values[i] = static_cast<Sum<T>>(pack.at[i]);
+      }
+    }
+  }
+}
+
+// Rounds to nearest, ties to even. Bytes saturate.
+template <class T, int N>
+__device__ inline Pack<T, N> narrow(const Sum<T>* values) {
+  Pack<T, N> pack;
+  if constexpr (sizeof(T) == 2 && N > 1) {
+    Pack<uint32_t, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      const float low = values[2 * i], high = values[2 * i + 1];
+      if constexpr (std::is_same_v<T, __half>) {
+        pairs.at[i] = bit_cast<uint32_t>(__floats2half2_rn(low, high));
+      } else {
+        pairs.at[i] = bit_cast<uint32_t>(__floats2bfloat162_rn(low, high));
+      }
+    }
+    pack = bit_cast<Pack<T, N>>(pairs);
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if constexpr (std::is_same_v<T, uint8_t>) {
+        constexpr float kUnitSpacing = 0x1.8p23f;  // Adding it rounds into the low mantissa bits.
+        const float rounded = fmaf(values[i], 0x1p49f, kUnitSpacing);
+        pack.at[i] = bit_cast<uint32_t>(fminf(fmaxf(rounded, kUnitSpacing), kUnitSpacing + 255));
+      } else {
+        pack.at[i] = static_cast<T>(values[i]);
+      }
+    }
+  }
+  return pack;
+}
+
+}  // namespace jaxops

@@ -1,0 +1,110 @@
+// Everything that needs a real GPU. The tests' emulator replaces this one header.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include "common/device_limits.h"
+
+namespace jaxops {
+
+inline cudaError_t query_device(DeviceLimits* limits) {
+  int device;
+  if (cudaError_t error = cudaGetDevice(&device)) return error;
+  if (cudaError_t error =
+          cudaDeviceGetAttribute(&limits->multiprocessors, cudaDevAttrMultiProcessorCount, device))
+    return error;
+  return cudaDeviceGetAttribute(&limits->shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                device);
+}
+
+inline const char* describe(cudaError_t error) { return cudaGetErrorString(error); }
+
+template <class Params>
+cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_t stream,
+                   Params params) {
+  constexpr int kSharedWithoutOptIn = 48 * 1024;
+  const void* entry = reinterpret_cast<const void*>(kernel);
+  if (shape.shared_bytes > kSharedWithoutOptIn) {
+    // Always the device's maximum, so that threads launching at once cannot undo each other.
+    DeviceLimits limits;
+    if (cudaError_t error = query_device(&limits)) return error;
+    if (cudaError_t error = cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                 limits.shared_bytes))
+      return error;
+  }
+  void* arguments[] = {&params};
+  return cudaLaunchKernel(entry, dim3(shape.blocks), dim3(shape.threads), arguments,
+                          shape.shared_bytes, stream);
+}
+
+#ifdef __CUDACC__
+
+__device__ inline char* shared_memory() {
+  extern __shared__ __align__(16) char bytes[];
+  return bytes;
+}
+
+// base + index in one instruction. Written in C++, it is reassociated into four.
+template <class T>
+__device__ inline T* element_at(T* base, int index) {
+  T* address;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "n"(sizeof(T)), "l"(base));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+#if __CUDA_ARCH__ >= 800
+
+// Starts a copy from global to shared memory. Both addresses are multiples of the word's size.
+template <class Word>
+__device__ inline void copy_async(Word* shared, const void* global) {
+  const uint32_t target = __cvta_generic_to_shared(shared);
+  if constexpr (sizeof(Word) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global), "n"(sizeof(Word))
+                 : "memory");
+  }
+}
+
+// As copy_async, but reads only the first `bytes` of the word.
+__device__ inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
+  const uint32_t target = __cvta_generic_to_shared(shared);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(global), "r"(bytes)
+               : "memory");
+}
+
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most kPending of this thread's committed groups are unfinished.
+template <int kPending>
+__device__ inline void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+#else  // Before Ampere the copies are synchronous.
+
+template <class Word>
+__device__ inline void copy_async(Word* shared, const void* global) {
+  *shared = *static_cast<const Word*>(global);
+}
+
+__device__ inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
+  memcpy(shared, global, bytes);
+}
+
+__device__ inline void commit_copies() {}
+
+template <int kPending>
+__device__ inline void await_copies() {}
+
+#endif
+#endif
+
+}  // namespace jaxops

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "xla/ffi/api/c_api.h"
+
+extern "C" XLA_FFI_Error* jaxops_resize_v1(XLA_FFI_CallFrame* frame);

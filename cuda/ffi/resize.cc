@@ -1,0 +1,164 @@
+// jaxops_resize_v1, whose format docs/architecture.md defines. An exported program can bring any
+// attributes, so each is checked against the buffers.
+#include <climits>
+#include <optional>
+#include <string>
+
+#include "common/platform.cuh"
+#include "ffi/handlers.h"
+#include "ffi/stream.h"
+#include "kernels/resize/problem.h"
+
+namespace jaxops::resize {
+namespace {
+
+namespace ffi = xla::ffi;
+using Integers = ffi::Span<const int64_t>;
+
+enum Field { kWidth, kHead, kPeriod, kStep, kFolds, kLead, kFieldCount };
+
+ffi::Error invalid(const std::string& what) {
+  return ffi::Error::InvalidArgument("jaxops_resize_v1: " + what);
+}
+
+struct Number {
+  Element element;
+  int parts;  // Complex numbers are resized as two channels.
+};
+
+std::optional<Number> number_of(ffi::DataType type) {
+  switch (type) {
+    case ffi::U8:
+      return Number{Element::kUint8, 1};
+    case ffi::F16:
+      return Number{Element::kFloat16, 1};
+    case ffi::BF16:
+      return Number{Element::kBfloat16, 1};
+    case ffi::F32:
+      return Number{Element::kFloat32, 1};
+    case ffi::F64:
+      return Number{Element::kFloat64, 1};
+    case ffi::C64:
+      return Number{Element::kFloat32, 2};
+    case ffi::C128:
+      return Number{Element::kFloat64, 2};
+    default:
+      return std::nullopt;
+  }
+}
+
+// Hands out the tables that lie end to end in `starts` and `weights`.
+class TableReader {
+ public:
+  TableReader(Integers fields, ffi::Buffer<ffi::S32> starts, ffi::AnyBuffer weights, bool nearest)
+      : fields_(fields), starts_(starts), weights_(weights), nearest_(nearest) {}
+
+  // False if the next description does not suit an `outputs` by `inputs` matrix.
+  bool read(int64_t inputs, int64_t outputs, Taps* taps) {
+    if (next_field_ + kFieldCount > fields_.size()) return false;
+    const int64_t* f = fields_.begin() + next_field_;
+    for (const Field field : {kWidth, kHead, kPeriod, kStep, kFolds}) {
+      if (f[field] < 0 || f[field] > INT_MAX) return false;
+    }
+    if (!f[kWidth] || !f[kPeriod] || !f[kStep] || f[kWidth] > (nearest_ ? 1 : inputs)) return false;
+    if (f[kLead] < 0 || f[kLead] > inputs * f[kPeriod]) return false;
+    const int64_t stored = outputs - f[kFolds] * f[kPeriod];
+    if (f[kFolds] && (stored < f[kHead] + f[kPeriod] || f[kFolds] * f[kStep] > inputs)) return false;
+    if (stored * f[kWidth] > INT_MAX) return false;
+
+    taps->starts = starts_.typed_data() + next_start_;
+    if (!nearest_) {
+      taps->weights = static_cast<const char*>(weights_.untyped_data()) +
+                      next_weight_ * ffi::ByteWidth(weights_.element_type());
+      next_weight_ += stored * f[kWidth];
+    }
+    taps->inputs = inputs;
+    taps->outputs = outputs;
+    taps->width = f[kWidth];
+    taps->stored = stored;
+    taps->head = f[kHead];
+    taps->folds = f[kFolds];
+    taps->step = f[kStep];
+    taps->period = FastDivisor(f[kPeriod]);
+    taps->lead = f[kLead];
+    next_field_ += kFieldCount;
+    next_start_ += stored;
+    return true;
+  }
+
+  bool used_exactly() const {
+    return next_field_ == fields_.size() && next_start_ == starts_.element_count() &&
+           next_weight_ == weights_.element_count();
+  }
+
+ private:
+  Integers fields_;
+  ffi::Buffer<ffi::S32> starts_;
+  ffi::AnyBuffer weights_;
+  bool nearest_;
+  size_t next_field_ = 0, next_start_ = 0, next_weight_ = 0;
+};
+
+ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S32> starts,
+                  ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> output, Integers axes,
+                  Integers tables, bool nearest) {
+  const Integers from = input.dimensions(), to = output->dimensions();
+  if (from.size() != to.size() || input.element_type() != output->element_type())
+    return invalid("the result must have the input's rank and type");
+  if (input.element_count() == 0 || output->element_count() == 0)
+    return invalid("the input and the result must not be empty");
+
+  Problem problem{input.untyped_data(), output->untyped_data(), Element::kBits};
+  int parts = 1;
+  if (!nearest) {
+    const std::optional<Number> number = number_of(input.element_type());
+    if (!number) return invalid("this element type cannot be summed");
+    if (weights.element_type() != (number->element == Element::kFloat64 ? ffi::F64 : ffi::F32))
+      return invalid("the weights must have the type that the input is summed in");
+    problem.element = number->element;
+    parts = number->parts;
+  }
+  problem.element_bytes = ffi::ByteWidth(input.element_type()) / parts;
+  if (problem.element_bytes == 0) return invalid("elements must be whole bytes");
+  if (axes.size() < 1 || axes.size() > kMaxAxes) return invalid("`axes` must name 1 to 3 axes");
+
+  TableReader reader(tables, starts, weights, nearest);
+  int64_t untouched = 1;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const size_t found = problem.axis_count;
+    if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
+      if (from[i] != to[i]) return invalid("axis " + std::to_string(i) + " has no table");
+      untouched *= from[i];
+      continue;
+    }
+    ResizedAxis& axis = problem.axes[problem.axis_count++];
+    axis.before = untouched;
+    untouched = 1;
+    if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
+        (!nearest && !reader.read(to[i], from[i], &axis.transposed)))
+      return invalid("`tables` does not suit axis " + std::to_string(i));
+  }
+  problem.inner = untouched * parts;
+  if (static_cast<size_t>(problem.axis_count) != axes.size())
+    return invalid("`axes` must ascend and lie within the rank");
+  if (!reader.used_exactly()) return invalid("`tables` does not match the starts and weights");
+
+  if (const cudaError_t error = run(problem, stream))
+    return ffi::Error::Internal(std::string("jaxops_resize_v1: ") + describe(error));
+  return ffi::Error::Success();
+}
+
+}  // namespace
+}  // namespace jaxops::resize
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_v1, jaxops::resize::resize,
+                              xla::ffi::Ffi::Bind()
+                                  .Ctx<jaxops::Stream>()
+                                  .Arg<xla::ffi::AnyBuffer>()
+                                  .Arg<xla::ffi::Buffer<xla::ffi::S32>>()
+                                  .Arg<xla::ffi::AnyBuffer>()
+                                  .Ret<xla::ffi::AnyBuffer>()
+                                  .Attr<jaxops::resize::Integers>("axes")
+                                  .Attr<jaxops::resize::Integers>("tables")
+                                  .Attr<bool>("nearest"),
+                              {xla::ffi::Traits::kCmdBufferCompatible});

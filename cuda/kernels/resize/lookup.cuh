@@ -1,0 +1,74 @@
+// Reading tables and locating planes on the device.
+#pragma once
+
+#include "common/elements.cuh"
+#include "kernels/resize/geometry.h"
+
+namespace jaxops::resize {
+
+// The start is clamped because the host cannot inspect a table that lives on the device.
+__device__ inline Band band_of(const Taps& taps, int output) {
+  if (!taps.starts) return {output, 0};
+  int skipped = 0;
+  if (taps.folds && output > taps.head)
+    skipped = min(taps.period.divide(output - taps.head).quotient, taps.folds);
+  const int entry = output - skipped * taps.period.value();
+  const int start = __ldg(taps.starts + entry) + skipped * taps.step;
+  return {max(0, min(start, taps.inputs - taps.width)), entry};
+}
+
+template <class W>
+__device__ inline W weight_of(const Taps& taps, int entry, int tap) {
+  if (tap >= taps.width) return 0;
+  if (!taps.weights) return 1;
+  return __ldg(static_cast<const W*>(taps.weights) + (tap * taps.stored + entry));
+}
+
+// A zero weight is no tap: multiplying by it would spread NaN and infinity.
+template <int N, class W>
+__device__ inline void add_tap(W* sums, W weight, const W* values) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if (weight != 0) sums[i] = fma(weight, values[i], sums[i]);
+  }
+}
+
+// One output's taps, staged in shared memory for the threads that walk past it.
+template <class W, int kTaps>
+struct alignas(kTaps == 1 ? 2 * sizeof(W) : 16) StagedBand {
+  W weights[kTaps];
+  int start;
+};
+
+template <class W, int kTaps>
+__device__ inline void stage_bands(StagedBand<W, kTaps>* staged, const Taps& taps, int first,
+ int count) {
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    const Band band = band_of(taps, first + i);
+    staged[i].start = band.start;
+#pragma unroll
+    for (int k = 0; k < kTaps; ++k) staged[i].weights[k] = weight_of<W>(taps, band.entry, k);
+  }
+}
+
+struct Offsets {
+  int64_t input;
+  int64_t output;
+};
+
+__device__ inline Offsets plane_offsets(const Geometry& g, int plane) {
+  Offsets offsets{0, 0};
+#pragma unroll
+  for (int i = 0; i < kMaxAxes; ++i) {
+    const PlaneAxis& axis = g.plane_axes[i];
+    const bool last = i + 1 >= g.plane_axis_count;
+    const QuotientRemainder split = last ? QuotientRemainder{0, plane} : axis.divisor.divide(plane);
+    offsets.input += split.remainder * axis.input_stride;
+    offsets.output += split.remainder * axis.output_stride;
+    if (last) break;
+    plane = split.quotient;
+  }
+  return offsets;
+}
+
+}  // namespace jaxops::resize

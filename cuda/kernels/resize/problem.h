@@ -1,0 +1,37 @@
+// What a caller asks of the resize kernels.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "kernels/resize/taps.h"
+
+namespace jaxops::resize {
+
+constexpr int kMaxAxes = 3;
+
+// kBits is moved and never summed; its tables have one tap and no weights.
+enum class Element { kBits, kUint8, kFloat16, kBfloat16, kFloat32, kFloat64 };
+
+struct ResizedAxis {
+  int64_t before;  // The product of the untouched axes between the previous resized axis and this.
+  Taps taps;
+  Taps transposed;  // Unused for kBits.
+};
+
+// A dense, non-empty array [before, axis, before, axis, ..., inner].
+struct Problem {
+  const void* input;
+  void* output;
+  Element element;
+  int element_bytes;
+  int axis_count;
+  ResizedAxis axes[kMaxAxes];
+  int64_t inner;
+};
+
+// Chooses a kernel and enqueues it. Allocates nothing and does not wait.
+cudaError_t run(const Problem& problem, cudaStream_t stream);
+
+}  // namespace jaxops::resize

@@ -1,0 +1,13 @@
+#include <nanobind/nanobind.h>
+
+#include "ffi/handlers.h"
+
+namespace nb = nanobind;
+
+NB_MODULE(_cuda, module) {
+  module.def("handlers", [] {
+    nb::dict handlers;
+    handlers["jaxops_resize_v1"] = nb::capsule(reinterpret_cast<void*>(jaxops_resize_v1));
+    return handlers;
+  });
+}

@@ -1,0 +1,68 @@
+"""Checks of static arguments. Each error gives the value and the remedy."""
+
+import difflib
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """`value` as one of `options`, in any letter case."""
+    text = value.lower() if isinstance(value, str) else None
+    if text is not None and text in options:
+        return text
+    near = difflib.get_close_matches(text or "", options, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    raise ValueError(f"Unknown {name} {value!r}.{hint} Use one of {', '.join(map(repr, options))}.")
+
+
+def _concrete(name: str, value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{name} must be static, but got the traced value {value}. Pass Python numbers, "
+            "and mark the argument with jax.jit's static_argnames."
+        )
+    return value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
+
+
+def flag(name: str, value: Any) -> bool:
+    value = _concrete(name, value)
+    if value not in (True, False, None):
+        raise TypeError(f"{name} must be True or False, but got {value!r}.")
+    return bool(value)
+
+
+def reals(name: str, value: Any) -> float | tuple[float, ...]:
+    """One static number, or a sequence of them."""
+    value = _concrete(name, value)
+    is_sequence = isinstance(value, list | tuple | range)
+    items = tuple(_concrete(name, item) for item in (value if is_sequence else [value]))
+    if any(isinstance(item, bool) or not isinstance(item, numbers.Real) for item in items):
+        raise TypeError(f"{name} must be a number or a sequence of numbers, but got {value!r}.")
+    return items if is_sequence else items[0]
+
+
+def integers(name: str, value: Any) -> int | tuple[int, ...]:
+    """One static whole number, or a sequence of them."""
+    given = reals(name, value)
+    if any(item % 1 != 0 for item in (given if isinstance(given, tuple) else [given])):
+        raise ValueError(f"{name} must hold whole numbers, but got {given}. Round it first.")
+    return tuple(map(int, given)) if isinstance(given, tuple) else int(given)
+
+
+def distinct_axes(value: Any, rank: int) -> tuple[int, ...]:
+    """Non-negative axes, in the order given."""
+    given = integers("axes", value)
+    given = given if isinstance(given, tuple) else (given,)
+    for axis in given:
+        if not -rank <= axis < rank:
+            valid = f"Use {-rank} to {rank - 1}." if rank else "Give it an axis first."
+            raise ValueError(f"axes={given} names axis {axis}, but x has rank {rank}. {valid}")
+    axes = tuple(axis % rank for axis in given)
+    for axis in axes:
+        if axes.count(axis) > 1:
+            raise ValueError(f"axes={given} repeats axis {axis}. Name each axis once.")
+    return axes

@@ -1,0 +1,35 @@
+"""The type that values are summed in, and the way back from it."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def sum_dtype(dtype: np.dtype) -> np.dtype:
+    """The narrowest of float32, float64 and their complex forms that holds `dtype`."""
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        return dtype
+    wide = dtype.itemsize >= (4 if jnp.issubdtype(dtype, jnp.integer) else 8)
+    return np.dtype(np.float64 if wide else np.float32)
+
+
+def round_once(sums: jax.Array, dtype: np.dtype) -> jax.Array:
+    """`sums` as `dtype`. Integers are rounded to nearest, ties to even, and saturate."""
+    if not jnp.issubdtype(dtype, jnp.integer):
+        return sums.astype(dtype)
+    limits = jnp.iinfo(dtype)
+    rounded = jnp.clip(jnp.round(sums), float(limits.min), float(limits.max))
+    if dtype.itemsize < 8:
+        return rounded.astype(dtype)
+    # As a float, the largest 64-bit integer rounds up and out of range.
+    return jnp.where(rounded >= float(limits.max), dtype.type(limits.max), rounded.astype(dtype))
+
+
+def in_sum_dtype(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """Applies `function` to `x` widened, and rounds the result once."""
+    wide = sum_dtype(x.dtype)
+    # int32 needs float64 inside even where the caller has not enabled it.
+    with jax.enable_x64(jax.config.read("jax_enable_x64") or wide == np.float64):
+        return round_once(function(x.astype(wide)), x.dtype)

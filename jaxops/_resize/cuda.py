@@ -1,0 +1,67 @@
+"""The CUDA back end: packs a plan's tables for the `jaxops_resize_v1` custom call."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._core.dtypes import in_sum_dtype, sum_dtype
+from jaxops._resize.plan import ResizePlan
+from jaxops._resize.table import Fold, Table
+
+TARGET = "jaxops_resize_v1"
+AXES_PER_CALL = 3
+_SUMMED_BY_KERNELS = {"uint8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
+
+
+def _description(table: Table) -> list[int]:
+    rows = len(table.starts)
+    fold = table.fold or Fold(head=0, period=rows, step=table.columns, count=0)
+    drift = table.starts * fold.period - np.arange(rows) * fold.step
+    lead = int((drift - np.minimum.accumulate(drift)).max())
+    return [table.width, fold.head, fold.period, fold.step, fold.count, lead]
+
+
+def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
+    """The call's operands after the array, and its attributes."""
+    axes = sorted(plan.axes, key=lambda a: a.axis)
+    tables = []
+    for axis in axes:
+        tables.append(axis.sampling.table())
+        if not plan.moves_bits:
+            tables.insert(len(tables) - axis.transposed, tables[-1].transpose())
+    starts = np.concatenate([table.starts for table in tables], dtype=np.int32)
+    weights = np.zeros(0, np.float32)
+    if not plan.moves_bits:
+        weight_dtype = np.finfo(sum_dtype(dtype)).dtype
+        weights = np.concatenate([table.weights.T.ravel() for table in tables], dtype=weight_dtype)
+    attributes = {
+        "axes": np.array([a.axis for a in axes], np.int64),
+        "tables": np.array([_description(table) for table in tables], np.int64).ravel(),
+        "nearest": plan.moves_bits,
+    }
+    return (starts, weights), attributes
+
+
+def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
+    axes = plan.shrinking_first()
+    for first in range(0, len(axes), AXES_PER_CALL):
+        part = ResizePlan(tuple(axes[first : first + AXES_PER_CALL]))
+        operands, attributes = pack(part, x.dtype)
+        result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
+        x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
+    return x
+
+
+def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
+    if x.size == 0:
+        return jnp.zeros(plan.output_shape(x.shape), x.dtype)
+    if plan.moves_bits:
+        # XLA packs narrower types several to a byte.
+        direct = x.dtype == bool or jax.dtypes.itemsize_bits(x.dtype) >= 8
+    else:
+        direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= AXES_PER_CALL
+    if direct:
+        return _call_kernels(x, plan)
+    return in_sum_dtype(lambda wide: _call_kernels(wide, plan), x)

@@ -1,0 +1,83 @@
+"""From `size`, `scale` and `axes` to the length of each resized axis."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from jaxops._core.arguments import distinct_axes, integers, reals
+
+MAX_AXIS_LENGTH = 2**31 - 1
+MAX_OUTPUT_BYTES = 2**48
+
+
+@dataclass(frozen=True)
+class Extent:
+    axis: int
+    inputs: int
+    outputs: int
+    scale: float | None
+
+
+def _default_axes(name: str, given: Any, rank: int) -> tuple[int, ...]:
+    if isinstance(given, tuple):
+        if len(given) > rank:
+            raise ValueError(
+                f"{name}={given} has {len(given)} entries, but x has rank {rank}. "
+                "Give one entry for each resized axis."
+            )
+        end = rank - 1 if rank > len(given) else rank
+        return tuple(range(end - len(given), end))
+    if name == "size" and rank == 1:
+        return (0,)
+    if rank < 4:
+        raise ValueError(
+            f"{name}={given} does not say which axes of a rank-{rank} array to resize. "
+            f"Pass axes=, or one {name} for each resized axis."
+        )
+    return tuple(range(1, rank - 1))
+
+
+def _extent(name: str, given: Any, axis: int, inputs: int, value: Any) -> Extent:
+    scale, outputs = None, value
+    if name == "scale":
+        if not 0 < value < math.inf:
+            raise ValueError(f"scale={given} is not usable. Use finite numbers above zero.")
+        scale = float(value)
+        outputs = math.floor(min(inputs * scale, 1e300))
+    outcome = f"{name}={given} takes axis {axis} from length {inputs} to {outputs}"
+    if inputs == 0 and outputs != 0:
+        raise ValueError(f"{outcome}, but an empty axis has nothing to sample. Keep it at 0.")
+    if inputs > 0 and outputs < 1:
+        raise ValueError(f"{outcome}. Use a {name} that leaves a positive length, at least 1.")
+    if max(inputs, outputs) > MAX_AXIS_LENGTH:
+        raise ValueError(
+            f"{outcome}, which is too large to index. A resized axis can have at most "
+            f"{MAX_AXIS_LENGTH} elements: resize it in pieces."
+        )
+    return Extent(axis, inputs, outputs, scale)
+
+
+def extents(shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any) -> list[Extent]:
+    if (size is None) == (scale is None):
+        raise ValueError(
+            f"Pass exactly one of size and scale, but got size={size} and scale={scale}."
+        )
+    name = "scale" if size is None else "size"
+    given = reals(name, scale) if size is None else integers(name, size)
+    rank = len(shape)
+    axes = _default_axes(name, given, rank) if axes is None else distinct_axes(axes, rank)
+    values = given if isinstance(given, tuple) else (given,) * len(axes)
+    if len(values) != len(axes) or not axes:
+        raise ValueError(
+            f"{name}={given} does not match axes={axes}. "
+            f"Name at least one axis, and give one {name} for each."
+        )
+    result = [_extent(name, given, a, shape[a], v) for a, v in zip(axes, values, strict=True)]
+
+    lengths = dict(enumerate(shape)) | {extent.axis: extent.outputs for extent in result}
+    if itemsize * math.prod(n for n in lengths.values() if isinstance(n, int)) >= MAX_OUTPUT_BYTES:
+        raise ValueError(
+            f"{name}={given} gives the shape {tuple(lengths.values())}, which is too large to "
+            "index. Keep the result under 2**48 bytes: resize it in pieces."
+        )
+    return result

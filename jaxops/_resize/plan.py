@@ -1,0 +1,50 @@
+"""A resize as a frozen value, made from shapes alone."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from jaxops._resize.sampling import Nearest, Sampling
+from jaxops._resize.table import Table
+
+
+@dataclass(frozen=True)
+class AxisPlan:
+    axis: int
+    sampling: Sampling
+    transposed: bool = False
+
+    @property
+    def inputs(self) -> int:
+        return self.sampling.outputs if self.transposed else self.sampling.inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.sampling.inputs if self.transposed else self.sampling.outputs
+
+    def table(self) -> Table:
+        table = self.sampling.table()
+        return table.transpose() if self.transposed else table
+
+
+@dataclass(frozen=True)
+class ResizePlan:
+    axes: tuple[AxisPlan, ...]
+
+    @property
+    def moves_bits(self) -> bool:
+        """Whether every output is a copy of one input."""
+        return all(isinstance(a.sampling, Nearest) and not a.transposed for a in self.axes)
+
+    def shrinking_first(self) -> list[AxisPlan]:
+        """The order of passes that keeps the intermediates smallest."""
+        return sorted(self.axes, key=lambda a: a.outputs / a.inputs)
+
+    def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        lengths = {a.axis: a.outputs for a in self.axes}
+        return tuple(lengths.get(axis, length) for axis, length in enumerate(shape))
+
+    def transpose(self) -> Self:
+        return type(self)(tuple(replace(a, transposed=not a.transposed) for a in self.axes))
+
+    def with_batch_axis(self, axis: int) -> Self:
+        return type(self)(tuple(replace(a, axis=a.axis + (a.axis >= axis)) for a in self.axes))

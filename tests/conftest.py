@@ -1,0 +1,64 @@
+import os
+
+# Several test processes may share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.pop("JAXOPS_BACKEND", None)
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+
+from jaxops._core import extension, linear
+from tests import emulator
+from tests.runner import Runner
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail the tests that need a GPU, not skip them"
+    )
+
+
+@pytest.fixture
+def cuda(request):
+    """The kernels on a real GPU."""
+    reason = extension.UNAVAILABLE_REASON if jax.default_backend() == "gpu" else "JAX sees no GPU"
+    if reason:
+        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(reason)
+    return Runner("cuda")
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    """The same handlers and kernels, compiled for the CPU."""
+    if not emulator.find_nvcc():
+        pytest.skip("the emulator needs the CUDA toolkit's headers")
+    emulator.load()
+    monkeypatch.setattr(linear, "backend_for", lambda requested, on_cuda: requested)
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield Runner("cuda")
+    jax.clear_caches()
+
+
+@pytest.fixture
+def xla():
+    return Runner("xla")
+
+
+@pytest.fixture(params=["emulated", "cuda"])
+def kernels(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["xla", "emulated", "cuda"])
+def run(request):
+    return request.getfixturevalue(request.param)

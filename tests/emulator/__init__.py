@@ -1,0 +1,58 @@
+"""Runs the real handlers, plans and kernels on the CPU, as XLA custom calls."""
+
+import ctypes
+import fcntl
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import jax
+
+HERE = Path(__file__).parent
+BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
+LIBRARY = BUILD / "emulator.so"
+TARGETS = ["jaxops_resize_v1"]
+
+
+def find_nvcc():
+    return shutil.which(os.environ.get("CUDACXX", "nvcc")) or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+def cuda_headers():
+    steps = subprocess.getoutput(f"{shlex.quote(find_nvcc())} --dryrun -x cu -E /dev/null")
+    found = re.search(r'INCLUDES="?-I([^"]+)', steps)
+    return found[1] if found else "/usr/include"
+
+
+@functools.cache
+def load():
+    BUILD.mkdir(parents=True, exist_ok=True)
+    includes = f"INCLUDES={cuda_headers()} {jax.ffi.include_dir()}"
+    with open(BUILD / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        command = ["make", "-s", f"-j{os.cpu_count()}", "-C", HERE, f"BUILD={BUILD}", includes]
+        subprocess.run(command, check=True)
+    library = ctypes.CDLL(str(LIBRARY))
+    library.last_kernel_symbol.restype = ctypes.c_char_p
+    for target in TARGETS:
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(library[target]), platform="cpu")
+    return library
+
+
+def last_kernel():
+    """The mangled name of the kernel launched last."""
+    return load().last_kernel_symbol().decode()
+
+
+def exported_symbols():
+    load()
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
+    return [line.split()[-1] for line in listing.splitlines()]
+
+
+def demangle(symbols):
+    return subprocess.check_output(["c++filt", *symbols], text=True, input="").splitlines()

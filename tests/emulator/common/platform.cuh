@@ -1,0 +1,88 @@
+// Stands in for cuda/common/platform.cuh, so that the kernels' own source runs on a CPU.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#include "common/device_limits.h"
+
+#undef __grid_constant__
+#undef __launch_bounds__
+#define __grid_constant__
+#define __launch_bounds__(...)
+
+namespace jaxops {
+
+using std::fma;
+using std::max;
+using std::min;
+
+extern uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+void __syncthreads();
+char* shared_memory();
+void queue_copy(void* shared, const void* global, int bytes, int alignment);
+void commit_copies();
+void finish_copies(int pending);
+cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread);
+void require_aligned(const void* address, int alignment);
+
+constexpr DeviceLimits kH100{132, 227 * 1024};
+
+inline cudaError_t query_device(DeviceLimits* limits) {
+  *limits = kH100;
+  return cudaSuccess;
+}
+
+inline const char* describe(cudaError_t) { return "the emulated launch failed"; }
+
+template <class Params>
+cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_t, Params params) {
+  return emulate(reinterpret_cast<const void*>(kernel), shape, [&] { kernel(params); });
+}
+
+template <class T>
+T* element_at(T* base, int index) {
+  return base + index;
+}
+
+template <class T>
+T __ldg(const T* address) {
+  require_aligned(address, alignof(T));
+  return *address;
+}
+
+// Reads the byte, so that an address outside the array shows.
+inline void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
+
+template <class Word>
+void copy_async(Word* shared, const void* global) {
+  queue_copy(shared, global, sizeof(Word), sizeof(Word));
+}
+
+inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
+  queue_copy(shared, global, bytes, 4);
+}
+
+template <int kPending>
+void await_copies() {
+  finish_copies(kPending);
+}
+
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t{high} << 32 | low) >> (shift % 32);
+}
+
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
+}  // namespace jaxops

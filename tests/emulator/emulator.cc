@@ -1,0 +1,125 @@
+// Runs a block's threads as coroutines that switch at barriers. Shared memory starts as NaN, and
+// asynchronous copies land as late as they may, so that a missing wait or barrier shows.
+#include <dlfcn.h>
+#include <ucontext.h>
+
+#include <cfenv>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "common/platform.cuh"
+
+namespace jaxops {
+
+uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace {
+
+constexpr size_t kStackBytes = 64 * 1024;
+constexpr int kMaxThreads = 1024;
+
+struct Copy {
+  void* target;
+  const void* source;
+  int bytes;
+};
+
+struct Thread {
+  ucontext_t context;
+  std::unique_ptr<char[]> stack{new char[kStackBytes]};
+  std::vector<Copy> uncommitted;
+  std::deque<std::vector<Copy>> committed;
+  bool finished;
+};
+
+std::mutex one_launch;
+Thread threads[kMaxThreads];
+ucontext_t scheduler;
+std::function<void()> body;
+std::vector<char> shared;
+bool faulted;
+const void* last_kernel;
+
+void run_thread() {
+  body();
+  threads[threadIdx.x].finished = true;
+}
+
+void run_block() {
+  std::fill(shared.begin(), shared.end(), '\xff');
+  for (unsigned t = 0; t < blockDim.x; ++t) {
+    Thread& thread = threads[t];
+    thread.finished = false;
+    thread.committed.clear();
+    getcontext(&thread.context);
+    thread.context.uc_stack = {thread.stack.get(), 0, kStackBytes};
+    thread.context.uc_link = &scheduler;
+    makecontext(&thread.context, run_thread, 0);
+  }
+  for (bool running = true; running;) {
+    running = false;
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
+      Thread& thread = threads[threadIdx.x];
+      if (!thread.finished) swapcontext(&scheduler, &thread.context);
+      running |= !thread.finished;
+    }
+  }
+}
+
+}  // namespace
+
+void __syncthreads() { swapcontext(&threads[threadIdx.x].context, &scheduler); }
+
+char* shared_memory() { return shared.data(); }
+
+void require_aligned(const void* address, int alignment) {
+  faulted |= reinterpret_cast<uintptr_t>(address) % alignment != 0;
+}
+
+void queue_copy(void* target, const void* source, int bytes, int alignment) {
+  require_aligned(target, alignment);
+  require_aligned(source, alignment);
+  threads[threadIdx.x].uncommitted.push_back({target, source, bytes});
+}
+
+void commit_copies() {
+  Thread& thread = threads[threadIdx.x];
+  thread.committed.emplace_back().swap(thread.uncommitted);
+}
+
+void finish_copies(int pending) {
+  auto& groups = threads[threadIdx.x].committed;
+  for (; groups.size() > static_cast<size_t>(pending); groups.pop_front()) {
+    for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, copy.bytes);
+  }
+}
+
+cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread) {
+  if (shape.blocks < 1 || shape.threads < 1 || shape.threads > kMaxThreads ||
+      shape.shared_bytes > kH100.shared_bytes)
+    return cudaErrorInvalidConfiguration;
+  const std::lock_guard<std::mutex> lock(one_launch);
+  last_kernel = kernel;
+  faulted = false;
+  body = std::move(thread);
+  shared = std::vector<char>(shape.shared_bytes);
+  gridDim.x = shape.blocks;
+  blockDim.x = shape.threads;
+
+  // XLA's threads flush subnormals to zero, and a GPU does not.
+  std::fenv_t xla_environment;
+  std::fegetenv(&xla_environment);
+  std::fesetenv(FE_DFL_ENV);
+  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block();
+  std::fesetenv(&xla_environment);
+  return faulted ? cudaErrorMisalignedAddress : cudaSuccess;
+}
+
+}  // namespace jaxops
+
+extern "C" const char* last_kernel_symbol() {
+  Dl_info info;
+  return dladdr(jaxops::last_kernel, &info) ? info.dli_sname : nullptr;
+}

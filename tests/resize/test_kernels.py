@@ -1,0 +1,125 @@
+"""Every kernel that the dispatch can choose, at the edges of its tiles."""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+from tests import emulator, reference
+
+DTYPES = ["uint8", *reference.FLOATS]
+
+
+class Case(NamedTuple):
+    small: tuple[int, ...]
+    large: tuple[int, ...]
+
+    @property
+    def axes(self):
+        return [a for a, n in enumerate(self.small) if n != self.large[a]]
+
+
+# A block covers a power of two of columns and a multiple of 4 rows. Each group has rows just
+# under, at and just over such a boundary, and planes so small that one block holds many.
+GROUPS = {
+    "channels": [
+        Case((2, 5, 63, 16), (2, 11, 127, 16)),
+        Case((1, 4, 64, 16), (1, 8, 128, 16)),
+        Case((1, 4, 150, 16), (1, 9, 513, 16)),
+        Case((1, 5, 21, 304), (1, 13, 47, 304)),
+    ],
+    "row": [
+        Case((2, 5, 1008, 1), (2, 11, 2032, 1)),
+        Case((1, 4, 2048, 1), (1, 8, 4096, 1)),
+        Case((1, 4, 1104, 3), (1, 9, 2736, 3)),
+        Case((67, 5, 16, 1), (67, 13, 48, 1)),
+    ],
+    "ragged": [
+        Case((2, 5, 341, 1), (2, 11, 1023, 1)),
+        Case((1, 4, 1367, 3), (1, 9, 2731, 3)),
+        Case((131, 5, 5, 1), (131, 13, 11, 1)),
+        Case((1, 4, 17, 301), (1, 9, 39, 301)),
+    ],
+    "depth": [
+        Case((2, 4, 5, 6, 16), (2, 9, 11, 13, 16)),
+        Case((3, 4, 4, 16, 1), (3, 8, 9, 48, 1)),
+        Case((2, 5, 2, 4, 3, 5, 1), (2, 11, 2, 9, 3, 13, 1)),
+    ],
+    "long pixels": [Case((3, 5, 2064), (3, 13, 2064))],
+    "up and down": [
+        Case((6, 40, 9, 3), (6, 4, 50, 3)),
+        Case((2, 4, 40, 5, 1), (2, 21, 5, 37, 1)),
+    ],
+    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1))],
+}
+# The same rows with only their own axis resized, so that the walk is along the batch.
+GROUPS |= {
+    f"{name} in one axis": [Case(c.large[:2] + c.small[2:], c.large) for c in GROUPS[name]]
+    for name in ("channels", "row", "ragged")
+}
+
+# Nearest moves pixels in units of 1 to 16 bytes, which these channel counts of uint8 select.
+BIT_CASES = [
+    Case((3, 4, 100, channels), (3, 9, width, channels))
+    for channels in (1, 2, 4, 8, 48)
+    for width in (255, 256, 257)
+]
+
+
+def directions(case, method):
+    """(input shape, size, options): up, then down."""
+    for shape, result in [(case.small, case.large), (case.large, case.small)]:
+        options = {"axes": case.axes}
+        if method != "nearest" and shape == case.large:
+            options["antialias"] = True
+        yield shape, [result[a] for a in case.axes], options
+
+
+def calls(group, method):
+    return [call for case in GROUPS[group] for call in directions(case, method)]
+
+
+def methods_for(dtype):
+    return ["linear", "cubic"] + ["nearest"] * (dtype in ("bfloat16", "float32"))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("group", GROUPS)
+def test_tile_edges(kernels, group, dtype):
+    for method in methods_for(dtype):
+        for shape, size, options in calls(group, method):
+            reference.check(kernels, shape, dtype, size, method, **options)
+
+
+@pytest.mark.parametrize("case", BIT_CASES, ids=str)
+def test_nearest_units(kernels, case):
+    for shape, size, options in directions(case, "nearest"):
+        reference.check(kernels, shape, "uint8", size, "nearest", **options)
+
+
+def test_the_cases_reach_every_kernel(emulated):
+    """Plans depend on shapes alone, so the GPU runs the kernels that the emulator sees here."""
+    launched = set()
+
+    def launch(shape, dtype, size, method, options):
+        y = emulated.forward(np.zeros(shape, jax.numpy.dtype(dtype)), size, method, **options)
+        launched.add(emulator.last_kernel())
+        if dtype != "uint8":
+            emulated.gradient(y, shape, size, method, **options)
+            launched.add(emulator.last_kernel())
+
+    for group, dtype, method in itertools.product(GROUPS, DTYPES, ["linear", "cubic"]):
+        for shape, size, options in calls(group, method):
+            launch(shape, dtype, size, method, options)
+    for case in BIT_CASES:
+        for shape, size, options in directions(case, "nearest"):
+            launch(shape, "uint8", size, "nearest", options)
+
+    symbols = emulator.exported_symbols()
+    names = dict(zip(symbols, emulator.demangle(symbols), strict=True))
+    prefixes = tuple(f"void jaxops::resize::{k}<" for k in ("expand", "nearest", "shrink", "direct"))
+    built = {s for s, name in names.items() if name.startswith(prefixes) and name.endswith("Plan)")}
+    assert launched <= built
+    assert sorted(names[s] for s in built - launched) == []

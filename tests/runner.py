@@ -1,0 +1,38 @@
+import functools
+
+import jax
+import numpy as np
+
+import jaxops
+
+
+def custom_calls(lowered):
+    return lowered.as_text().count("custom_call @jaxops_")
+
+
+class Runner:
+    """Runs functions under jit on one back end, and proves that it was that one."""
+
+    def __init__(self, backend):
+        self.backend = backend
+        self.resize = functools.partial(jaxops.resize, backend=backend)
+
+    def compile(self, function, *args):
+        lowered = jax.jit(function).lower(*args)
+        assert (custom_calls(lowered) > 0) == (self.backend == "cuda")
+        return lowered.compile()
+
+    def __call__(self, function, *args):
+        return jax.tree.map(np.asarray, self.compile(function, *args)(*args))
+
+    def forward(self, x, *args, **options):
+        return self(lambda x: self.resize(x, *args, **options), x)
+
+    def pullback(self, shape, dtype, *args, **options):
+        """The map from an output's cotangent to the gradient."""
+        x = jax.ShapeDtypeStruct(shape, dtype)
+        transposed = jax.linear_transpose(lambda x: self.resize(x, *args, **options), x)
+        return lambda cotangent: transposed(cotangent)[0]
+
+    def gradient(self, cotangent, shape, *args, **options):
+        return self(self.pullback(shape, cotangent.dtype, *args, **options), cotangent)
