@@ -57,17 +57,31 @@ __device__ inline To bit_cast(const From& from) {
 // Loads through the read-only path.
 template <int N, class T>
 __device__ inline Pack<T, N> load_pack(const T* address) {
-  return bit_cast<Pack<T, N>>(__ldg(reinterpret_cast<const Bits<sizeof(T) * N>*>(address)));
+  if constexpr (sizeof(T) * N <= kVectorBytes) {
+    return bit_cast<Pack<T, N>>(__ldg(reinterpret_cast<const Bits<sizeof(T) * N>*>(address)));
+  } else {
+    const Pack<T, N / 2> halves[] = {load_pack<N / 2>(address), load_pack<N / 2>(address + N / 2)};
+    return bit_cast<Pack<T, N>>(halves);
+  }
 }
 
+// Marks the line as the first to evict, which keeps inputs in L2: 2 points of the limit on an H100.
 template <int N, class T>
 __device__ inline void store_pack(T* address, const Pack<T, N>& pack) {
   using Word = Bits<sizeof(T) * N>;
-#ifdef STREAM_STORES
   __stcs(reinterpret_cast<Word*>(address), bit_cast<Word>(pack));
-#else
-  *reinterpret_cast<Word*>(address) = bit_cast<Word>(pack);
-#endif
+}
+
+// The 16 bytes from `skip` bytes into `low` on, running over into `high`.
+__device__ inline uint4 cut_vector(const uint4& low, const uint4& high, unsigned skip) {
+  uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) words[i] = skip & 8 ? words[i + 2] : words[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) words[i] = skip & 4 ? words[i + 1] : words[i];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * (skip & 3));
+  return {words[0], words[1], words[2], words[3]};
 }
 
 // Integer conversions run at an eighth of the rate of arithmetic, so `widen` reads a byte as the

@@ -46,13 +46,21 @@ __device__ inline char* shared_memory() {
   return bytes;
 }
 
-// base + index in one instruction. Written in C++, it is reassociated into four.
+// base + index in two instructions, where plain C++ is reassociated into four.
 template <class T>
-__device__ inline T* element_at(T* base, int index) {
+__device__ inline T* element_at(T* base, uint32_t index) {
   T* address;
-  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "n"(sizeof(T)), "l"(base));
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "n"(sizeof(T)), "l"(base));
   __builtin_assume(__isGlobal(address));
   return address;
+}
+
+// Stops the compiler from recomputing a pointer inside a loop to save its registers.
+template <class T>
+__device__ inline T* pinned(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
 }
 
 __device__ inline void prefetch(const void* address) {
@@ -61,23 +69,15 @@ __device__ inline void prefetch(const void* address) {
 
 #if __CUDA_ARCH__ >= 800
 
-// Starts a copy from global to shared memory. Both addresses are multiples of the word's size.
-template <class Word>
-__device__ inline void copy_async(Word* shared, const void* global) {
+// Starts a copy of one aligned vector from global to shared memory.
+template <bool kThroughL1>
+__device__ inline void copy_async(uint4* shared, const void* global) {
   const uint32_t target = __cvta_generic_to_shared(shared);
-  if constexpr (sizeof(Word) == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
+  if constexpr (kThroughL1) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global), "n"(sizeof(Word))
-                 : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
   }
-}
-
-// As copy_async, but reads only the first `bytes` of the word.
-__device__ inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
-  const uint32_t target = __cvta_generic_to_shared(shared);
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(global), "r"(bytes)
-               : "memory");
 }
 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -90,13 +90,9 @@ __device__ inline void await_copies() {
 
 #else  // Before Ampere the copies are synchronous.
 
-template <class Word>
-__device__ inline void copy_async(Word* shared, const void* global) {
-  *shared = *static_cast<const Word*>(global);
-}
-
-__device__ inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
-  memcpy(shared, global, bytes);
+template <bool kThroughL1>
+__device__ inline void copy_async(uint4* shared, const void* global) {
+  *shared = *static_cast<const uint4*>(global);
 }
 
 __device__ inline void commit_copies() {}

@@ -64,13 +64,14 @@ class TableReader {
     if (f[kLead] < 0 || f[kLead] > inputs * f[kPeriod]) return false;
     const int64_t stored = outputs - f[kFolds] * f[kPeriod];
     if (f[kFolds] && (stored < f[kHead] + f[kPeriod] || f[kFolds] * f[kStep] > inputs)) return false;
-    if (stored * f[kWidth] > INT_MAX) return false;
+    const int64_t weight_count = stored * round_up(f[kWidth], kTapGroup);
+    if (!nearest_ && weight_count > INT_MAX) return false;
 
     taps->starts = starts_.typed_data() + next_start_;
     if (!nearest_) {
       taps->weights = static_cast<const char*>(weights_.untyped_data()) +
                       next_weight_ * ffi::ByteWidth(weights_.element_type());
-      next_weight_ += stored * f[kWidth];
+      next_weight_ += weight_count;
     }
     taps->inputs = inputs;
     taps->outputs = outputs;
@@ -86,9 +87,9 @@ class TableReader {
     return true;
   }
 
-  bool used_exactly() const {
-    return next_field_ == fields_.size() && next_start_ == starts_.element_count() &&
-           next_weight_ == weights_.element_count();
+  bool fits() const {
+    return next_field_ == fields_.size() && next_start_ <= starts_.element_count() &&
+           next_weight_ <= weights_.element_count();
   }
 
  private:
@@ -119,6 +120,8 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
     parts = number->parts;
   }
   problem.element_bytes = ffi::ByteWidth(input.element_type()) / parts;
+  if (reinterpret_cast<uintptr_t>(weights.untyped_data()) % kVectorBytes)
+ return invalid("the weights must be aligned to 16 bytes");
   if (problem.element_bytes == 0) return invalid("elements must be whole bytes");
   if (axes.size() < 1 || axes.size() > kMaxAxes) return invalid("`axes` must name 1 to 3 axes");
 
@@ -141,7 +144,7 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
   problem.inner = untouched * parts;
   if (static_cast<size_t>(problem.axis_count) != axes.size())
     return invalid("`axes` must ascend and lie within the rank");
-  if (!reader.used_exactly()) return invalid("`tables` does not match the starts and weights");
+  if (!reader.fits()) return invalid("`tables` does not match the starts and weights");
 
   if (const cudaError_t error = run(problem, stream))
     return ffi::Error::Internal(std::string("jaxops_resize_v1: ") + describe(error));

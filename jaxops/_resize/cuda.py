@@ -12,6 +12,7 @@ from jaxops._resize.table import Fold, Table
 
 TARGET = "jaxops_resize_v1"
 AXES_PER_CALL = 3
+TAP_GROUP = 4
 _SUMMED_BY_KERNELS = {"uint8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
 
 
@@ -23,6 +24,12 @@ def _description(table: Table) -> list[int]:
     return [table.width, fold.head, fold.period, fold.step, fold.count, lead]
 
 
+def _grouped_weights(table: Table) -> np.ndarray:
+    """[group of taps][row][tap in the group]: neighbouring threads read neighbouring vectors."""
+    padded = np.pad(table.weights, ((0, 0), (0, -table.width % TAP_GROUP)))
+    return padded.reshape(len(padded), -1, TAP_GROUP).swapaxes(0, 1).ravel()
+
+
 def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
     """The call's operands after the array, and its attributes."""
     axes = sorted(plan.axes, key=lambda a: a.axis)
@@ -31,11 +38,12 @@ def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dic
         tables.append(axis.sampling.table())
         if not plan.moves_bits:
             tables.insert(len(tables) - axis.transposed, tables[-1].transpose())
-    starts = np.concatenate([table.starts for table in tables], dtype=np.int32)
+    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
+    starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
     weights = np.zeros(0, np.float32)
     if not plan.moves_bits:
         weight_dtype = np.finfo(sum_dtype(dtype)).dtype
-        weights = np.concatenate([table.weights.T.ravel() for table in tables], dtype=weight_dtype)
+        weights = np.concatenate([*map(_grouped_weights, tables), [-1]], dtype=weight_dtype)
     attributes = {
         "axes": np.array([a.axis for a in axes], np.int64),
         "tables": np.array([_description(table) for table in tables], np.int64).ravel(),

@@ -23,7 +23,6 @@ constexpr int kMaxThreads = 1024;
 struct Copy {
   void* target;
   const void* source;
-  int bytes;
 };
 
 struct Thread {
@@ -78,10 +77,10 @@ void require_aligned(const void* address, int alignment) {
   faulted |= reinterpret_cast<uintptr_t>(address) % alignment != 0;
 }
 
-void queue_copy(void* target, const void* source, int bytes, int alignment) {
-  require_aligned(target, alignment);
-  require_aligned(source, alignment);
-  threads[threadIdx.x].uncommitted.push_back({target, source, bytes});
+void queue_copy(void* target, const void* source) {
+  require_aligned(target, kVectorBytes);
+  require_aligned(source, kVectorBytes);
+  threads[threadIdx.x].uncommitted.push_back({target, source});
 }
 
 void commit_copies() {
@@ -92,7 +91,7 @@ void commit_copies() {
 void finish_copies(int pending) {
   auto& groups = threads[threadIdx.x].committed;
   for (; groups.size() > static_cast<size_t>(pending); groups.pop_front()) {
-    for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, copy.bytes);
+    for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, kVectorBytes);
   }
 }
 

@@ -11,7 +11,7 @@ cudaError_t launch_direct(const Geometry& g, cudaStream_t stream) {
   const LaunchShape shape{std::min<int64_t>(ceil_div(plan.size, kDirectThreads), INT_MAX),
                           kDirectThreads, 0};
   if (g.element == Element::kBits) {
-    return with_bits(g.element_bytes, [&](auto type) {
+    return with_bits<1, 2, 4, 8, 16>(g.element_bytes, [&](auto type) {
       return launch(direct<typename decltype(type)::type, true>, shape, stream, plan);
     });
   }

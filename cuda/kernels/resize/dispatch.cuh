@@ -25,9 +25,9 @@ cudaError_t with_access(Access access, Visit visit) {
   return with_constant<Access::kChannels, Access::kRow, Access::kRagged>(access, visit);
 }
 
-template <class Visit>
+template <int... kSizes, class Visit>
 cudaError_t with_bits(int bytes, Visit visit) {
-  return with_constant<1, 2, 4, 8, 16>(
+  return with_constant<kSizes...>(
       bytes, [&](auto size) { return visit(Type<Bits<decltype(size)::value>>{}); });
 }
 

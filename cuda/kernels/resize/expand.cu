@@ -1,18 +1,10 @@
 #include "kernels/resize/dispatch.cuh"
 #include "kernels/resize/expand.cuh"
 #include "kernels/resize/launch.h"
+#include "kernels/resize/nearest.cuh"
 
 namespace jaxops::resize {
 namespace {
-
-template <class T>
-cudaError_t launch_nearest(const ExpandPlan& plan, cudaStream_t stream) {
-  if constexpr (sizeof(T) < kVectorBytes) {
-    if (plan.access == Access::kRagged)
-      return launch(nearest<T, Access::kRagged>, plan.launch, stream, plan);
-  }
-  return launch(nearest<T, Access::kRow>, plan.launch, stream, plan);
-}
 
 template <class T, int kAcross, Access kAccess>
 cudaError_t launch_smooth(const ExpandPlan& plan, cudaStream_t stream) {
@@ -23,11 +15,17 @@ cudaError_t launch_smooth(const ExpandPlan& plan, cudaStream_t stream) {
 
 }  // namespace
 
+cudaError_t launch_flat(const FlatPlan& plan, cudaStream_t stream) {
+  return with_bits<1, 2, 4, 8>(plan.element_bytes, [&](auto type) {
+    return launch(nearest_flat<typename decltype(type)::type>, plan.launch, stream, plan);
+  });
+}
+
 cudaError_t launch_expand(const ExpandPlan& plan, cudaStream_t stream) {
   const Geometry& g = plan.geometry;
   if (g.element == Element::kBits) {
-    return with_bits(g.element_bytes, [&](auto type) {
-      return launch_nearest<typename decltype(type)::type>(plan, stream);
+    return with_bits<1, 2, 4, 8, 16>(g.element_bytes, [&](auto type) {
+      return launch(nearest<typename decltype(type)::type>, plan.launch, stream, plan);
     });
   }
   return with_number(g.element, [&](auto type) {

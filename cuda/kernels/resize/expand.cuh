@@ -88,7 +88,7 @@ __device__ inline void prefetch_rows(const T* column, int64_t stride, int first,
 }
 
 template <class T, int kAcross, int kWalk, Access kAccess>
-__global__ void __launch_bounds__(kMaxExpandThreads, EXPAND_BLOCKS) expand(const ExpandPlan plan) {
+__global__ void __launch_bounds__(kMaxExpandThreads, 3) expand(const ExpandPlan plan) {
   using W = Sum<T>;
   constexpr int N = expand_columns(sizeof(T), kAcross, kAccess);
   using Owned = Columns<T, N, kAccess>;
@@ -106,9 +106,9 @@ __global__ void __launch_bounds__(kMaxExpandThreads, EXPAND_BLOCKS) expand(const
   if (active) {
 #pragma unroll
     for (int i = 0; i < Owned::kSources; ++i) {
+      const auto stored = first_weights<W, kAcross>(g.across.taps, columns.entry[i]);
 #pragma unroll
-      for (int k = 0; k < kAcross; ++k)
-        weights[i][k] = kWidenGain<T> * weight_of<W>(g.across.taps, columns.entry[i], k);
+      for (int k = 0; k < kAcross; ++k) weights[i][k] = kWidenGain<T> * stored.at[k];
     }
   }
   const Band depth = band_of(g.depth.taps, tile.depth);
@@ -125,25 +125,51 @@ __global__ void __launch_bounds__(kMaxExpandThreads, EXPAND_BLOCKS) expand(const
                   min(next_row + plan.prefetch_rows, end_row));
   }
 
+  const int64_t ahead = plan.prefetch_offset + columns.ahead;
   const auto interpolate_across = [&](const T* row, bool fetch_ahead, W* sums) {
-    if (fetch_ahead) prefetch(element_at(row, columns.ahead) + plan.prefetch_offset);
+    if (fetch_ahead) prefetch(row + ahead);
     Pack<T, kPerSource> loaded[Owned::kSources][kAcross];
+    if (kPerSource == 1 && plan.adjacent_taps) {
 #pragma unroll
-    for (int k = 0; k < kAcross; ++k) {
-      const T* tap = k ? element_at(row, plan.tap_offsets[k]) : row;
+      for (int i = 0; i < Owned::kSources; ++i) {
+        const T* first = element_at(row, columns.source[i]);
 #pragma unroll
-      for (int i = 0; i < Owned::kSources; ++i)
-        loaded[i][k] = load_pack<kPerSource>(element_at(tap, columns.source[i]));
+        for (int k = 0; k < kAcross; ++k) loaded[i][k] = load_pack<kPerSource>(first + k);
+      }
+    } else {
+#pragma unroll
+      for (int k = 0; k < kAcross; ++k) {
+        const T* tap = k ? element_at(row, plan.tap_offsets[k]) : row;
+#pragma unroll
+        for (int i = 0; i < Owned::kSources; ++i)
+          loaded[i][k] = load_pack<kPerSource>(element_at(tap, columns.source[i]));
+      }
     }
+    W values[kAcross][N];
 #pragma unroll
     for (int i = 0; i < N; ++i) sums[i] = 0;
 #pragma unroll
     for (int k = 0; k < kAcross; ++k) {
 #pragma unroll
+      for (int i = 0; i < Owned::kSources; ++i) widen(loaded[i][k], values[k] + i * kPerSource);
+      if constexpr (kPerSource > 1) {
+        add_tap<N>(sums, weights[0][k], values[k]);
+      } else {
+#pragma unroll
+        for (int i = 0; i < N; ++i) sums[i] = fma(weights[i][k], values[k][i], sums[i]);
+      }
+    }
+    if (kPerSource == 1 && needs_second_sum<T, N>(sums)) {
+#pragma unroll
       for (int i = 0; i < Owned::kSources; ++i) {
-        W values[kPerSource];
-        widen(loaded[i][k], values);
-        add_tap<kPerSource>(sums + i * kPerSource, weights[i][k], values);
+        const T* first = row + columns.source[i];
+        sums[i] = 0;
+#pragma unroll
+        for (int k = 0; k < kAcross; ++k) {
+          W value;
+          widen(load_pack<1>(first + plan.tap_offsets[k]), &value);
+          add_tap<1>(sums + i, weights[i][k], &value);
+        }
       }
     }
   };
@@ -179,41 +205,6 @@ __global__ void __launch_bounds__(kMaxExpandThreads, EXPAND_BLOCKS) expand(const
 #pragma unroll
     for (int k = 0; k < kWalk; ++k) add_tap<N>(sums, band.weights[k], window[k]);
     columns.store_row(narrow<T, N>(sums), g.walk.output_stride);
-  }
-}
-
-// The same walk with one tap and no arithmetic, so that every bit pattern survives.
-template <class T, Access kAccess>
-__global__ void __launch_bounds__(kMaxExpandThreads) nearest(const ExpandPlan plan) {
-  constexpr int N = expand_columns(sizeof(T), 1, kAccess);
-  const Geometry& g = plan.geometry;
-  const ExpandTile tile(plan);
-  auto* bands = reinterpret_cast<StagedBand<float, 1>*>(shared_memory());
-  stage_bands(bands, g.walk.taps, tile.first_row, tile.rows);
-  Columns<T, N, kAccess> columns;
-  const bool active = columns.locate(plan, tile);
-  const Band depth = band_of(g.depth.taps, tile.depth);
-  __syncthreads();
-  if (!active) return;
-
-  const T* const input = columns.input + depth.start * g.depth.input_stride;
-  const int64_t row_stride = g.walk.input_stride;
-  const int end_row = bands[tile.rows - 1].start + 1;
-  prefetch_rows(input + columns.ahead, row_stride, bands[0].start + 1,
-                min(bands[0].start + plan.prefetch_rows, end_row));
-
-  Pack<T, N> held;
-#pragma unroll 1
-  for (int j = 0, held_row = -1; j < tile.rows; ++j) {
-    if (bands[j].start != held_row) {
-      held_row = bands[j].start;
-      const T* row = input + held_row * row_stride;
-      if (plan.prefetch_rows && held_row < end_row - plan.prefetch_rows)
-        prefetch(element_at(row, columns.ahead) + plan.prefetch_offset);
-#pragma unroll
-      for (int i = 0; i < N; ++i) held.at[i] = __ldg(element_at(row, columns.source[i]));
-    }
-    columns.store_row(held, g.walk.output_stride);
   }
 }
 

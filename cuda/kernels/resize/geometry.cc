@@ -61,6 +61,7 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     output_stride *= axis.before;
   }
 
+  const int64_t pixel_bytes = g.channels * g.element_bytes;
   const bool natural = walk == Walk::kNatural;
   g.across = axes[0];
   if (count == 3) {
@@ -68,7 +69,7 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     g.depth = axes[natural ? 2 : 1];
   } else if (count == 2 && natural) {
     g.walk = axes[1];
-  } else if (natural && g.channels * g.element_bytes >= kLongRowBytes) {
+  } else if (natural && pixel_bytes >= kLongRowBytes && pixel_bytes % kVectorBytes == 0) {
     g.walk = axes[0];
     g.across = identity_axis(1, g.channels, g.channels);
   } else {

@@ -18,10 +18,17 @@ __device__ inline Band band_of(const Taps& taps, int output) {
 }
 
 template <class W>
-__device__ inline W weight_of(const Taps& taps, int entry, int tap) {
-  if (tap >= taps.width) return 0;
+__device__ inline W weight_of(const Taps& taps, int entry, unsigned tap) {
   if (!taps.weights) return 1;
-  return __ldg(static_cast<const W*>(taps.weights) + (tap * taps.stored + entry));
+  const int index = (tap / kTapGroup * taps.stored + entry) * kTapGroup + tap % kTapGroup;
+  return __ldg(static_cast<const W*>(taps.weights) + index);
+}
+
+template <class W, int kTaps>
+__device__ inline Pack<W, kTaps> first_weights(const Taps& taps, int entry) {
+  static_assert(kTaps <= kTapGroup);
+  if (!taps.weights) return {1};
+  return load_pack<kTaps>(static_cast<const W*>(taps.weights) + entry * kTapGroup);
 }
 
 // A zero weight is no tap: multiplying by it would spread NaN and infinity.
@@ -31,6 +38,18 @@ __device__ inline void add_tap(W* sums, W weight, const W* values) {
   for (int i = 0; i < N; ++i) {
     if (weight != 0) sums[i] = fma(weight, values[i], sums[i]);
   }
+}
+
+// Where testing each weight costs as much as using it, the kernels use them all, and sum again with
+// add_tap if a NaN comes out. Otherwise a zero weight has changed no bit.
+template <class T, int N>
+__device__ inline bool needs_second_sum(const Sum<T>* sums) {
+  bool found = false;
+  if constexpr (!std::is_integral_v<T>) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) found |= sums[i] != sums[i];
+  }
+  return found;
 }
 
 // One output's taps, staged in shared memory for the threads that walk past it.
@@ -43,11 +62,13 @@ struct alignas(kTaps == 1 ? 2 * sizeof(W) : 16) StagedBand {
 template <class W, int kTaps>
 __device__ inline void stage_bands(StagedBand<W, kTaps>* staged, const Taps& taps, int first,
  int count) {
+#pragma unroll 1
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     const Band band = band_of(taps, first + i);
     staged[i].start = band.start;
+    const Pack<W, kTaps> weights = first_weights<W, kTaps>(taps, band.entry);
 #pragma unroll
-    for (int k = 0; k < kTaps; ++k) staged[i].weights[k] = weight_of<W>(taps, band.entry, k);
+    for (int k = 0; k < kTaps; ++k) staged[i].weights[k] = weights.at[k];
   }
 }
 

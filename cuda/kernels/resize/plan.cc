@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <iterator>
 
 namespace jaxops::resize {
 namespace {
@@ -67,8 +68,7 @@ bool tile_strip(ShrinkPlan& plan, int threads, int64_t channels) {
   plan.access = shrink_access(g);
   if (plan.access == Access::kRow && channels < g.channels) plan.access = Access::kRagged;
   const int vector = kVectorBytes / g.element_bytes;
-  const int unit = copy_elements(g.element_bytes, plan.access);
-  if (channels < g.channels) channels = round_up(even_part(g.channels, channels), unit);
+  if (channels < g.channels) channels = round_up(even_part(g.channels, channels), vector);
   channels = std::min(channels, g.channels);
 
   const int capacity = threads * vector;
@@ -78,7 +78,7 @@ bool tile_strip(ShrinkPlan& plan, int threads, int64_t channels) {
   const int most = std::min<int64_t>(across.outputs_within((capacity - lead) / channels), capacity / channels);
   if (most == 0) return false;
   const int pixels = even_part(across.outputs, most);
-  const int pitch = round_up(whole_row ? across.inputs * channels : across.span(pixels) * channels + lead, unit);
+  const int pitch = round_up(whole_row ? across.inputs * channels : across.span(pixels) * channels + lead, vector);
   plan.planes = even_part(g.planes, capacity / std::max<int>(pitch, pixels * channels));
   if (!offsets_fit(g, plan.planes - 1)) plan.planes = 1;
   plan.pixels = FastDivisor(pixels);
@@ -92,7 +92,7 @@ bool tile_strip(ShrinkPlan& plan, int threads, int64_t channels) {
   plan.launch.threads = round_up(ceil_div(plan.planes * std::max<int>(pitch, pixels * channels), vector), kWarp);
 
   const int sums = plan.launch.threads * vector;
-  plan.batch_offset = plan.launch.threads * kStages * ring_slot_bytes(g.element_bytes, plan.access);
+  plan.batch_offset = plan.launch.threads * kStages * copies_per_row(plan.access) * kVectorBytes;
   plan.items_offset = plan.batch_offset + (kBatchRows * sums + sums / kWarp) * sum_bytes(g.element_bytes);
   plan.steps_offset = round_up(plan.items_offset + row_items * sizeof(Item), kVectorBytes);
   return true;
@@ -137,6 +137,7 @@ std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& dev
   plan.walk_taps = g.walk.taps.width == 1 ? 1 : plan.across_taps;
   plan.access = expand_access(g, plan.across_taps);
   const int per_thread = expand_columns(g.element_bytes, plan.across_taps, plan.access);
+  if (plan.access == Access::kRagged && g.element == Element::kBits) return std::nullopt;
   if (plan.access == Access::kRagged && !offsets_fit(g, ceil_div(per_thread * kWarp, g.output_row()))) return std::nullopt;
   plan.columns = g.planes * g.output_row();
   plan.row_length = FastDivisor(g.output_row());
@@ -144,6 +145,7 @@ std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& dev
   const bool skips_rows = g.walk.taps.inputs > int64_t{g.walk.taps.outputs} * g.walk.taps.width;
   plan.prefetch_rows = skips_rows ? 0 : 4;
   plan.prefetch_offset = plan.prefetch_rows * g.walk.input_stride;
+  plan.adjacent_taps = g.channels == 1 && g.across.taps.width == plan.across_taps;
   for (int k = 0; k < kMaxWindow; ++k)
     plan.tap_offsets[k] = std::min(k, g.across.taps.width - 1) * g.channels;
 
@@ -151,6 +153,34 @@ std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& dev
   for (int rows = 32;; rows /= 2) {
     tile_expand(plan, threads, rows, 0);
     if (rows <= 4 || plan.launch.blocks * threads >= device.multiprocessors * 2048) break;
+  }
+  if (plan.launch.blocks > INT_MAX) return std::nullopt;
+  return plan;
+}
+
+std::optional<FlatPlan> plan_flat(const Geometry& g) {
+  if (g.element != Element::kBits || expand_access(g, 1) != Access::kRagged ||
+      !fits_tiled_kernels(g) || g.across.taps.folds || g.output_size() / g.output_row() >= kMaxIndex)
+    return std::nullopt;
+  FlatPlan plan{g.input, g.output, g.element_bytes};
+  constexpr int kPerBlock = kFlatThreads * kFlatElements;
+  plan.size = g.output_size();
+  const int rows_per_block = ceil_div(kPerBlock, g.output_row()) + 1;
+  plan.launch = {ceil_div(plan.size, kPerBlock), kFlatThreads, rows_per_block * int{sizeof(void*)}};
+  plan.across = g.across.taps;
+  plan.row_length = FastDivisor(g.output_row());
+  plan.channels = FastDivisor(g.channels);
+
+  Axis axes[2 + kMaxAxes] = {g.depth, g.walk};
+  for (int i = 0; i < kMaxAxes; ++i) {
+    const PlaneAxis& axis = g.plane_axes[i];
+    axes[2 + i] = {Taps::identity(axis.size), {}, axis.input_stride, axis.output_stride};
+  }
+  std::sort(std::begin(axes), std::end(axes),
+            [](const Axis& a, const Axis& b) { return a.output_stride < b.output_stride; });
+  for (const Axis& axis : axes) {
+    if (axis.taps.inputs > 1 || axis.taps.outputs > 1)
+      plan.levels[plan.level_count++] = {axis.taps, FastDivisor(axis.taps.outputs), axis.input_stride};
   }
   if (plan.launch.blocks > INT_MAX) return std::nullopt;
   return plan;
@@ -165,6 +195,7 @@ std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& dev
 
   ShrinkPlan candidate{};
   candidate.geometry = g;
+  candidate.input_end = static_cast<const char*>(g.input) + g.input_size() * g.element_bytes;
   candidate.walk_taps = window_for(g.walk.transposed.width);
   candidate.depth_taps = FastDivisor(g.depth.taps.width);
   const int steps_bytes = (kMaxSteps + 1) * step_bytes(g.element_bytes, candidate.walk_taps);
@@ -192,7 +223,7 @@ bool prefers_shrink(const Geometry& g) {
   const auto reads_all = [](const Axis& axis) {
     return axis.taps.inputs <= int64_t{axis.taps.outputs} * axis.taps.width;
   };
-  return g.input_size() > 2 * g.output_size() && reads_all(g.walk) && reads_all(g.across);
+  return g.input_size() > 1.25 * g.output_size() && reads_all(g.walk) && reads_all(g.across);
 }
 
 }  // namespace jaxops::resize

@@ -47,36 +47,60 @@ struct ExpandPlan {
   int prefetch_rows;
   int64_t prefetch_offset;
   int tap_offsets[kMaxWindow];  // Across. Taps that the table lacks repeat its last.
+  bool adjacent_taps;  // The offsets are 0, 1, 2 and so on, and need no arithmetic.
   FastDivisor row_length, channels;
   FastDivisor abreast, depths, chunks;  // The digits of a block's index, lowest first.
 };
 
 std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& device);
 
+// ---- Flat: a nearest resize of ragged rows.
+
+#ifndef FLAT_ELEMENTS
+#define FLAT_ELEMENTS 8
+#endif
+#ifndef FLAT_BYTES
+#define FLAT_BYTES 4
+#endif
+#ifndef FLAT_THREADS
+#define FLAT_THREADS 128
+#endif
+constexpr int kFlatThreads = FLAT_THREADS;
+constexpr int kFlatElements = FLAT_ELEMENTS;  // Of one thread.
+
+constexpr int flat_elements_per_store(int element_bytes) {
+  return std::min(kFlatElements, std::max(1, FLAT_BYTES / element_bytes));
+}
+
+struct FlatPlan {
+  // An axis before the row, resized or not.
+  struct Level {
+    Taps taps;
+    FastDivisor length;
+    int64_t input_stride;
+  };
+
+  const void* input;
+  void* output;
+  int element_bytes;
+  LaunchShape launch;
+  int64_t size;
+  Taps across;
+  FastDivisor row_length, channels;
+  int level_count;
+  Level levels[2 * kMaxAxes - 1];  // Innermost first.
+};
+
+std::optional<FlatPlan> plan_flat(const Geometry& g);
+
 // ---- Shrink: a thread owns 16 bytes of input columns and walks down them.
 
-#ifndef STAGES
-#define STAGES 4
-#endif
-#ifndef EXPAND_BLOCKS
-#define EXPAND_BLOCKS 3
-#endif
-#ifndef BATCH
-#define BATCH 4
-#endif
 constexpr int kMaxShrinkThreads = 512;
-constexpr int kStages = STAGES;    // Input rows in flight.
-constexpr int kBatchRows = BATCH;  // Finished rows that are reduced across together.
+constexpr int kStages = 4;    // Input rows in flight.
+constexpr int kBatchRows = 4;  // Finished rows that are reduced across together.
 
-// The elements that one asynchronous copy brings.
-constexpr int copy_elements(int element_bytes, Access access) {
-  return access == Access::kRagged ? std::max(1, 4 / element_bytes) : kVectorBytes / element_bytes;
-}
-
-// A misaligned word of small elements is cut from two aligned ones.
-constexpr int ring_slot_bytes(int element_bytes, Access access) {
-  return access == Access::kRagged && element_bytes < 4 ? 2 * kVectorBytes : kVectorBytes;
-}
+// A misaligned vector is cut from two aligned ones.
+constexpr int copies_per_row(Access access) { return access == Access::kRagged ? 2 : 1; }
 
 // One input row of one depth tap.
 template <class W, int kTaps>
@@ -103,6 +127,7 @@ struct ShrinkPlan {
   Geometry geometry;
   LaunchShape launch;
   Access access;
+  const void* input_end;
   int walk_taps;  // The outputs that one input row feeds.
   int planes;
   FastDivisor pixels, channels;

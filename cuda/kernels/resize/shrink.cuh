@@ -49,88 +49,77 @@ __device__ inline int64_t step_offset(const ShrinkPlan& plan, int step, int step
   return (row * g.walk.input_stride + tap * g.depth.input_stride) * sizeof(T);
 }
 
-// Keeps kStages rows of a thread's columns in flight. Its slots are private: no barrier is needed.
+// Keeps kStages rows of a thread's 16 bytes in flight. Its slots are private: no barrier is needed.
 template <class T, Access kAccess>
 class RowStream {
+  static constexpr int N = kVectorBytes / sizeof(T);
+  static constexpr int kCopies = copies_per_row(kAccess);
+
  public:
-  static constexpr int kColumns = kVectorBytes / sizeof(T);
-  static constexpr int kPerCopy = copy_elements(sizeof(T), kAccess);
-  static constexpr int kCopies = kColumns / kPerCopy;
-
-  // Where a copy's elements lie in the strip.
-  static __device__ int position(int copy) {
-    const int lane = threadIdx.x % kWarp;
-    return ((threadIdx.x - lane) * kCopies + copy * kWarp + lane) * kPerCopy;
-  }
-
-  __device__ RowStream(const ShrinkPlan& plan, const Strip& strip, int64_t origin) {
+  // `reach` bounds the offsets that will be requested.
+  __device__ RowStream(const ShrinkPlan& plan, const Strip& strip, int64_t origin, int64_t reach)
+      : input_end_(static_cast<const char*>(plan.input_end)) {
     const Geometry& g = plan.geometry;
-    const int channels = static_cast<int>(g.channels);
-    const int row_end = strip.end_input * channels;
-    const int row_start = strip.first_input * channels + strip.first_channel - strip.lead;
-#pragma unroll
-    for (int i = 0; i < kCopies; ++i) {
-      const auto [plane, in_plane] = plan.plane_pitch.divide(position(i));
-      const auto [pixel, channel] = plan.channels.divide(in_plane);
-      const int64_t column = row_start + int64_t{pixel} * channels + channel;
-      const bool needed = plane < strip.planes && channel < strip.channels && column < row_end;
-      bytes_[i] = needed ? min(row_end - static_cast<int>(column), kPerCopy) * sizeof(T) : 0;
-      const int64_t offset = origin + plane_offsets(g, strip.first_plane + plane).input + column;
-      source_[i] = static_cast<const char*>(g.input) + offset * sizeof(T);
-    }
+    const auto [plane, in_plane] = plan.plane_pitch.divide(threadIdx.x * N);
+    const auto [pixel, channel] = plan.channels.divide(in_plane);
+    const int64_t column =
+        (strip.first_input + pixel) * g.channels + strip.first_channel + channel - strip.lead;
+    needed_ =
+        plane < strip.planes && channel < strip.channels && column < strip.end_input * g.channels;
+    const int64_t offset = origin + plane_offsets(g, strip.first_plane + plane).input + column;
+    source_ = pinned(static_cast<const char*>(g.input) + offset * sizeof(T));
+    may_overrun_ = input_end_ - source_ < reach + kCopies * kVectorBytes;
     const int lane = threadIdx.x % kWarp;
-    slot_ = ((threadIdx.x - lane) * kStages * kCopies + lane) * sizeof(Slot);
+    slot_ = ((threadIdx.x - lane) * kStages * kCopies + lane) * kVectorBytes;
   }
 
   // Reads the oldest row. `misalignment` is the low bits of the offset it was requested with.
-  __device__ void take(int misalignment, Sum<T>* values) const {
+  __device__ void take(unsigned misalignment, Sum<T>* values) const {
     await_copies<kStages - 1>();
-#pragma unroll
-    for (int i = 0; i < kCopies; ++i) {
-      const Slot held = *slot(i);
-      if constexpr (kCutsWords) {
-        const uint32_t word = __funnelshift_r(held.x, held.y, 8 * skipped_bytes(i, misalignment));
-        widen(bit_cast<Pack<T, kPerCopy>>(word), values + i * kPerCopy);
-      } else {
-        widen(bit_cast<Pack<T, kPerCopy>>(held), values + i * kPerCopy);
-      }
+    uint4 vector = *slot(0);
+    if constexpr (kCopies == 2) {
+      const unsigned skip = misalignment + reinterpret_cast<uintptr_t>(source_);
+      vector = cut_vector(vector, *slot(1), skip & -sizeof(T));
     }
+    widen(bit_cast<Pack<T, N>>(vector), values);
   }
 
   // Replaces the oldest row with the one at `offset`, or with nothing if that is negative.
   __device__ void request(int64_t offset) {
-#pragma unroll
-    for (int i = 0; i < kCopies; ++i) {
-      if (offset < 0 || !bytes_[i]) continue;
-      if constexpr (kCutsWords) {
-        const int skip = skipped_bytes(i, offset), end = skip + bytes_[i];
-        const char* const word = source_[i] + offset - skip;
-        copy_prefix_async(&slot(i)->x, word, min(end, 4));
-        if (end > 4) copy_prefix_async(&slot(i)->y, word + 4, end - 4);
+    if (needed_ && offset >= 0) {
+      const char* source = source_ + offset;
+      if constexpr (kCopies == 1) {
+        copy_async<false>(slot(0), source);
       } else {
-        copy_async(slot(i), source_[i] + offset);
+        source -= reinterpret_cast<uintptr_t>(source) % kVectorBytes;
+        if (may_overrun_ && input_end_ - source < 2 * kVectorBytes) {
+          copy_last_bytes(source);
+        } else {
+          copy_async<true>(slot(0), source);
+          copy_async<true>(slot(1), source + kVectorBytes);
+        }
       }
     }
     commit_copies();
-    constexpr unsigned kStageBytes = kWarp * kCopies * sizeof(Slot);
+    constexpr unsigned kStageBytes = kWarp * kCopies * kVectorBytes;
     constexpr unsigned kWarpMask = kStages * kStageBytes - 1;
     slot_ = (slot_ & ~kWarpMask) | ((slot_ + kStageBytes) & kWarpMask);
   }
 
  private:
-  using Slot = Bits<ring_slot_bytes(sizeof(T), kAccess) / kCopies>;
-  static constexpr bool kCutsWords = sizeof(Slot) > kPerCopy * sizeof(T);
-
-  __device__ Slot* slot(int copy) const {
-    return reinterpret_cast<Slot*>(shared_memory() + slot_) + copy * kWarp;
+  __device__ uint4* slot(int copy) const {
+    return reinterpret_cast<uint4*>(shared_memory() + slot_) + copy * kWarp;
   }
 
-  __device__ int skipped_bytes(int copy, unsigned offset) const {
-    return (static_cast<unsigned>(reinterpret_cast<uintptr_t>(source_[copy])) + offset) % 4;
+  __device__ void copy_last_bytes(const char* source) const {
+#pragma unroll 1
+    for (unsigned i = 0; i < input_end_ - source; ++i)
+      reinterpret_cast<char*>(slot(i / kVectorBytes))[i % kVectorBytes] = source[i];
   }
 
-  const char* source_[kCopies];
-  int bytes_[kCopies];
+  const char* const input_end_;
+  const char* source_;
+  bool needed_, may_overrun_;
   unsigned slot_;
 };
 
@@ -139,8 +128,7 @@ class RowStream {
 template <class T, Access kAccess>
 class RowBatch {
   using W = Sum<T>;
-  using Stream = RowStream<T, kAccess>;
-  static constexpr int N = Stream::kColumns;
+  static constexpr int N = kVectorBytes / sizeof(T);
   static constexpr bool kVectors = kAccess == Access::kChannels;
   static constexpr int kPerUnit = kVectors ? kVectorBytes / sizeof(W) : 1;
   static constexpr int kUnitsPerItem = kVectors ? N / kPerUnit : 1;
@@ -184,7 +172,7 @@ class RowBatch {
       if constexpr (kVectors) {
         at(threadIdx.x)[(row * kUnitsPerItem + i / kPerUnit) * kWarp] = unit;
       } else {
-        at(Stream::position(i / Stream::kPerCopy))[row * kWarp + i % Stream::kPerCopy] = unit;
+        at(threadIdx.x * N)[row * kWarp + i] = unit;
       }
     }
   }
@@ -222,28 +210,49 @@ class RowBatch {
 
   __device__ Unit* at(unsigned position) const {
     constexpr int kRunGap = (kBatchRows * kUnitsPerItem - 1) * kWarp + !kVectors;
-    return reinterpret_cast<Unit*>(shared_memory() + plan_.batch_offset) +
-           (position + position / kWarp * kRunGap);
+    const unsigned bytes = position * sizeof(Unit) + position / kWarp * (kRunGap * sizeof(Unit));
+    return reinterpret_cast<Unit*>(shared_memory() + plan_.batch_offset + bytes);
   }
 
   // Sums kUnits units of a run, from `first` on, over the item's taps in order.
   template <int kUnits>
   __device__ void reduce(const Item& item, int first, W* sums) const {
     const Taps& taps = plan_.geometry.across.taps;
-    const auto add = [&](W weight, int tap) {
-      const Unit* const units = at(item.position + tap * plan_.channel_items.value());
+    const int pitch = plan_.channel_items.value();
+    const auto add = [&](W weight, int position, bool skip_zero) {
+      if (skip_zero && weight == 0) return;
+      const Unit* const units = at(position) + first * kWarp;
 #pragma unroll
       for (int u = 0; u < kUnits; ++u) {
-        const Unit unit = units[(first + u) * kWarp];
-        add_tap<kPerUnit>(sums + u * kPerUnit, weight, unit.at);
+        const Unit unit = units[u * kWarp];
+#pragma unroll
+        for (int e = 0; e < kPerUnit; ++e)
+          sums[u * kPerUnit + e] = fma(weight, unit.at[e], sums[u * kPerUnit + e]);
       }
     };
-    if (!taps.weights) return add(1, 0);
-    const W* const weights = static_cast<const W*>(taps.weights);
-    int entry = item.entry;
-#pragma unroll 4
-    for (int k = 0; k < taps.width; ++k, entry += taps.stored)
-      add(__ldg(element_at(weights, entry)), k);
+    Pack<W, kTapGroup> weights = first_weights<W, kTapGroup>(taps, item.entry);
+    const W* address = static_cast<const W*>(taps.weights) + item.entry * kTapGroup;
+    int left = taps.width, position = item.position;
+#pragma unroll 1
+    for (; left >= kTapGroup; left -= kTapGroup, position += kTapGroup * pitch) {
+      // Weights are loaded a turn ahead: they come from L2 as often as from L1.
+      const Pack<W, kTapGroup> current = weights;
+      address += taps.stored * kTapGroup;
+      if (left > kTapGroup) weights = load_pack<kTapGroup>(address);
+#pragma unroll
+      for (int k = 0; k < kTapGroup; ++k) add(current.at[k], position + k * pitch, false);
+    }
+#pragma unroll
+    for (int k = 0; k < kTapGroup - 1; ++k) {
+      if (k < left) add(weights.at[k], position + k * pitch, false);
+    }
+
+    if (!needs_second_sum<T, kUnits * kPerUnit>(sums)) return;
+#pragma unroll
+    for (int i = 0; i < kUnits * kPerUnit; ++i) sums[i] = 0;
+#pragma unroll 1
+    for (int k = 0; k < taps.width; ++k)
+      add(weight_of<W>(taps, item.entry, k), item.position + k * pitch, true);
   }
 
   const ShrinkPlan& plan_;
@@ -251,11 +260,10 @@ class RowBatch {
 };
 
 template <class T, int kWalk, Access kAccess>
-__global__ void __launch_bounds__(kMaxShrinkThreads, sizeof(T) > 1 ? 2 : 1)
+__global__ void __launch_bounds__(kMaxShrinkThreads, sizeof(T) == 2 || sizeof(T) == 4 ? 2 : 1)
     shrink(const __grid_constant__ ShrinkPlan plan) {
   using W = Sum<T>;
-  using Stream = RowStream<T, kAccess>;
-  constexpr int N = Stream::kColumns;
+  constexpr int N = kVectorBytes / sizeof(T);
   static_assert(sizeof(Step<W, kWalk>) == step_bytes(sizeof(T), kWalk));
 
   const Geometry& g = plan.geometry;
@@ -265,7 +273,8 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, sizeof(T) > 1 ? 2 : 1)
   const int end_input = band_of(g.walk.taps, strip.end_row - 1).start + g.walk.taps.width;
   const int steps = max(0, min(end_input - first_input, plan.input_rows)) * g.depth.taps.width;
 
-  Stream stream(plan, strip, depth.start * g.depth.input_stride + first_input * g.walk.input_stride);
+  const int64_t reach = (end_input - first_input) * g.walk.input_stride + g.depth.taps.width * g.depth.input_stride;
+  RowStream<T, kAccess> stream(plan, strip, depth.start * g.depth.input_stride + first_input * g.walk.input_stride, reach * sizeof(T));
 #pragma unroll 1
   for (int i = 0; i < kStages; ++i) stream.request(step_offset<T>(plan, i, steps));
 
@@ -275,12 +284,12 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, sizeof(T) > 1 ? 2 : 1)
     const auto [row, tap] = plan.depth_taps.divide(i);
     const Band feeds = band_of(g.walk.transposed, first_input + row);
     const W gain = kWidenGain<T> * weight_of<W>(g.depth.taps, depth.entry, tap);
+    const Pack<W, kWalk> weights = first_weights<W, kWalk>(g.walk.transposed, feeds.entry);
 #pragma unroll
-    for (int k = 0; k < kWalk; ++k)
-      step[i].weights[k] = gain * weight_of<W>(g.walk.transposed, feeds.entry, k);
+    for (int k = 0; k < kWalk; ++k) step[i].weights[k] = gain * weights.at[k];
     step[i].refill_offset = step_offset<T>(plan, i + kStages, steps);
     step[i].first_output = feeds.start;
-    step[i].misalignment = step_offset<T>(plan, i, steps) & 3;
+    step[i].misalignment = step_offset<T>(plan, i, steps) % kVectorBytes;
   }
   if (threadIdx.x == 0) step[steps].first_output = INT_MAX;
   RowBatch<T, kAccess> batch(

@@ -8,6 +8,9 @@
 
 namespace jaxops::resize {
 
+// Weights are stored in groups of this many taps, padded with zeros.
+constexpr int kTapGroup = 4;
+
 struct Band {
   int start;  // The first input.
   int entry;  // Where the weights are stored.
@@ -15,7 +18,7 @@ struct Band {
 
 struct Taps {
   const int32_t* starts = nullptr;  // Null for the identity.
-  const void* weights = nullptr;    // [width][stored]; null where every weight is 1.
+  const void* weights = nullptr;    // [group][stored][tap]; null where every weight is 1.
   int inputs = 1;
   int outputs = 1;
   int width = 1;

@@ -26,7 +26,7 @@ extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
 char* shared_memory();
-void queue_copy(void* shared, const void* global, int bytes, int alignment);
+void queue_copy(void* shared, const void* global);
 void commit_copies();
 void finish_copies(int pending);
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread);
@@ -47,7 +47,7 @@ cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_
 }
 
 template <class T>
-T* element_at(T* base, int index) {
+T* element_at(T* base, uint32_t index) {
   return base + index;
 }
 
@@ -57,16 +57,23 @@ T __ldg(const T* address) {
   return *address;
 }
 
+template <class T>
+void __stcs(T* address, T value) {
+  require_aligned(address, alignof(T));
+  *address = value;
+}
+
+template <class T>
+T* pinned(T* pointer) {
+  return pointer;
+}
+
 // Reads the byte, so that an address outside the array shows.
 inline void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
 
-template <class Word>
-void copy_async(Word* shared, const void* global) {
-  queue_copy(shared, global, sizeof(Word), sizeof(Word));
-}
-
-inline void copy_prefix_async(uint32_t* shared, const void* global, int bytes) {
-  queue_copy(shared, global, bytes, 4);
+template <bool kThroughL1>
+void copy_async(uint4* shared, const void* global) {
+  queue_copy(shared, global);
 }
 
 template <int kPending>
