@@ -1,6 +1,7 @@
 """Every kernel that the dispatch can choose, at the edges of its tiles."""
 
 import itertools
+import re
 from typing import NamedTuple
 
 import jax
@@ -119,7 +120,7 @@ def test_the_cases_reach_every_kernel(emulated):
 
     symbols = emulator.exported_symbols()
     names = dict(zip(symbols, emulator.demangle(symbols), strict=True))
-    prefixes = tuple(f"void jaxops::resize::{k}<" for k in ("expand", "nearest", "shrink", "direct"))
-    built = {s for s, name in names.items() if name.startswith(prefixes) and name.endswith("Plan)")}
+    # Only kernels take a plan by value. The one that is no template needs test_large.py's sizes.
+    built = {s for s, name in names.items() if re.fullmatch(r"void [\w:]+<.*>\([\w:]+Plan\)", name)}
     assert launched <= built
     assert sorted(names[s] for s in built - launched) == []

@@ -1,22 +1,95 @@
+// One thread an output element, with 64-bit indices: for whatever the tiled kernels decline.
 #include <climits>
 
-#include "kernels/resize/direct.cuh"
+#include "kernels/resize/direct.h"
 #include "kernels/resize/dispatch.cuh"
-#include "kernels/resize/launch.h"
+#include "kernels/resize/lookup.cuh"
 
 namespace jaxops::resize {
+
+constexpr int kDirectThreads = 256;
+
+struct DirectPlan {
+  Geometry geometry;
+  int64_t size;
+};
+
+struct Site {
+  Offsets offsets;  // Of the first tap, and of the output.
+  int across, walk, depth;  // Table entries.
+};
+
+template <class Visit>
+__device__ inline void for_each_site(const DirectPlan& plan, Visit visit) {
+  const Geometry& g = plan.geometry;
+  const int64_t grid = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < plan.size; index += grid) {
+    int64_t rest = index / g.channels;
+    Offsets offsets{index % g.channels, index % g.channels};
+    const auto enter = [&](const Axis& axis) {
+      const int at = rest % axis.taps.outputs;
+      const Band band = band_of(axis.taps, at);
+      rest /= axis.taps.outputs;
+      offsets.input += band.start * axis.input_stride;
+      offsets.output += at * axis.output_stride;
+      return band.entry;
+    };
+    const int across = enter(g.across), walk = enter(g.walk), depth = enter(g.depth);
+#pragma unroll
+    for (int i = 0; i < kMaxAxes; ++i) {
+      const PlaneAxis& axis = g.plane_axes[i];
+      offsets.input += rest % axis.size * axis.input_stride;
+      offsets.output += rest % axis.size * axis.output_stride;
+      rest /= axis.size;
+    }
+    visit(Site{offsets, across, walk, depth});
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kDirectThreads) direct(const DirectPlan plan) {
+  using W = Sum<T>;
+  const Geometry& g = plan.geometry;
+  const auto sum_along = [](const Axis& axis, int entry, W gain, const T* first, auto term) {
+    W sum = 0;
+#pragma unroll 1
+    for (int k = 0; k < axis.taps.width; ++k) {
+      const W value = term(first + k * axis.input_stride);
+      add_tap<T, 1>(&sum, gain * weight_of<W>(axis.taps, entry, k), &value);
+    }
+    return sum;
+  };
+  for_each_site(plan, [&](const Site& site) {
+    const T* const input = static_cast<const T*>(g.input) + site.offsets.input;
+    const W sum = sum_along(g.depth, site.depth, 1, input, [&](const T* slice) {
+      return sum_along(g.walk, site.walk, 1, slice, [&](const T* row) {
+        return sum_along(g.across, site.across, kWidenGain<T>, row, [](const T* element) {
+          W value;
+          widen(load_pack<1>(element), &value);
+          return value;
+        });
+      });
+    });
+    store_pack(static_cast<T*>(g.output) + site.offsets.output, narrow<T, 1>(&sum));
+  });
+}
+
+__global__ void __launch_bounds__(kDirectThreads) direct_nearest(const DirectPlan plan) {
+  const Geometry& g = plan.geometry;
+  for_each_site(plan, [&](const Site& site) {
+    const char* const input = static_cast<const char*>(g.input) + site.offsets.input * g.element_bytes;
+    char* const output = static_cast<char*>(g.output) + site.offsets.output * g.element_bytes;
+    for (int i = 0; i < g.element_bytes; ++i) output[i] = input[i];
+  });
+}
 
 cudaError_t launch_direct(const Geometry& g, cudaStream_t stream) {
   const DirectPlan plan{g, g.output_size()};
   const LaunchShape shape{std::min<int64_t>(ceil_div(plan.size, kDirectThreads), INT_MAX),
                           kDirectThreads, 0};
-  if (g.element == Element::kBits) {
-    return with_bits<1, 2, 4, 8, 16>(g.element_bytes, [&](auto type) {
-      return launch(direct<typename decltype(type)::type, true>, shape, stream, plan);
-    });
-  }
+  if (g.element == Element::kBits) return launch(direct_nearest, shape, stream, plan);
   return with_number(g.element, [&](auto type) {
-    return launch(direct<typename decltype(type)::type, false>, shape, stream, plan);
+    return launch(direct<typename decltype(type)::type>, shape, stream, plan);
   });
 }
 

@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "common/elements.cuh"
-#include "kernels/resize/plan.h"
+#include "kernels/resize/tiling.h"
 
 namespace jaxops::resize {
 

@@ -1,24 +1,170 @@
+// For few taps, such as an upsample: bound by stores. A thread interpolates each input row across
+// once, keeps the last few in registers, and blends them into every output row they reach.
+#include "kernels/resize/columns.cuh"
 #include "kernels/resize/dispatch.cuh"
-#include "kernels/resize/expand.cuh"
-#include "kernels/resize/launch.h"
-#include "kernels/resize/nearest.cuh"
 
 namespace jaxops::resize {
-namespace {
+
+template <class T, int kAcross, int kWalk, Access kAccess>
+__global__ void __launch_bounds__(kExpandThreads, 6) expand(const ExpandPlan plan) {
+  using W = Sum<T>;
+  constexpr int N = expand_columns(sizeof(T), kAcross, kAccess);
+  using Owned = Columns<T, N, kAccess>;
+  constexpr int kPerSource = N / Owned::kSources;
+  static_assert(sizeof(StagedBand<W, kWalk>) == staged_band_bytes(sizeof(T), kWalk));
+
+  const Geometry& g = plan.geometry;
+  const ExpandTile tile(plan);
+  auto* bands = reinterpret_cast<StagedBand<W, kWalk>*>(shared_memory());
+  stage_bands(bands, g.walk.taps, tile.first_row, tile.rows);
+
+  Owned columns;
+  W weights[Owned::kSources][kAcross];
+  const bool active = columns.locate(plan, tile);
+  if (active) {
+#pragma unroll
+    for (int i = 0; i < Owned::kSources; ++i) {
+      const auto stored = first_weights<W, kAcross>(g.across.taps, columns.entry[i]);
+#pragma unroll
+      for (int k = 0; k < kAcross; ++k) weights[i][k] = kWidenGain<T> * stored.at[k];
+    }
+  }
+  const Band depth = band_of(g.depth.taps, tile.depth);
+  __syncthreads();
+  if (!active) return;
+
+  const T* const input = columns.input + depth.start * g.depth.input_stride;
+  const int64_t row_stride = g.walk.input_stride;
+  const int end_row = bands[tile.rows - 1].start + g.walk.taps.width;
+  int next_row = bands[0].start;
+#pragma unroll 1
+  for (int d = 0; d < g.depth.taps.width; ++d) {
+    prefetch_rows(input + d * g.depth.input_stride + columns.ahead, row_stride, next_row + 1,
+                  min(next_row + plan.prefetch_rows, end_row));
+  }
+
+  const int64_t ahead = plan.prefetch_offset + columns.ahead;
+  const auto interpolate_across = [&](const T* row, bool fetch_ahead, W* sums) {
+    if (fetch_ahead) prefetch(row + ahead);
+    Pack<T, kPerSource> loaded[Owned::kSources][kAcross];
+    if (kPerSource == 1 && plan.adjacent_taps) {
+#pragma unroll
+      for (int i = 0; i < Owned::kSources; ++i) {
+        const T* first = element_at(row, columns.source[i]);
+#pragma unroll
+        for (int k = 0; k < kAcross; ++k) loaded[i][k] = load_pack<kPerSource>(first + k);
+      }
+    } else {
+#pragma unroll
+      for (int k = 0; k < kAcross; ++k) {
+        const T* tap = k ? element_at(row, plan.tap_offsets[k]) : row;
+#pragma unroll
+        for (int i = 0; i < Owned::kSources; ++i)
+          loaded[i][k] = load_pack<kPerSource>(element_at(tap, columns.source[i]));
+      }
+    }
+    W values[kAcross][N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums[i] = 0;
+#pragma unroll
+    for (int k = 0; k < kAcross; ++k) {
+#pragma unroll
+      for (int i = 0; i < Owned::kSources; ++i) widen(loaded[i][k], values[k] + i * kPerSource);
+      if constexpr (kPerSource > 1) {
+        add_tap<T, N>(sums, weights[0][k], values[k]);
+      } else {
+#pragma unroll
+        for (int i = 0; i < N; ++i) sums[i] = fma(weights[i][k], values[k][i], sums[i]);
+      }
+    }
+    if (kPerSource == 1 && needs_second_sum<T, N>(sums)) {
+#pragma unroll
+      for (int i = 0; i < Owned::kSources; ++i) {
+        const T* first = row + columns.source[i];
+        sums[i] = 0;
+#pragma unroll
+        for (int k = 0; k < kAcross; ++k) {
+          W value;
+          widen(load_pack<1>(first + plan.tap_offsets[k]), &value);
+          add_tap<T, 1>(sums + i, weights[i][k], &value);
+        }
+      }
+    }
+  };
+
+  W window[kWalk][N] = {};
+  for (int j = 0; j < tile.rows; ++j) {
+    const StagedBand<W, kWalk> band = bands[j];
+#pragma unroll 1
+    for (next_row = max(next_row, band.start); next_row < band.start + kWalk; ++next_row) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+#pragma unroll
+        for (int k = 0; k + 1 < kWalk; ++k) window[k][i] = window[k + 1][i];
+      }
+      W* const newest = window[kWalk - 1];
+      const T* row = input + min(next_row, end_row - 1) * row_stride;
+      const bool fetch_ahead = plan.prefetch_rows && next_row < end_row - plan.prefetch_rows;
+      if (!g.depth.taps.starts) {
+        interpolate_across(row, fetch_ahead, newest);
+        continue;
+      }
+#pragma unroll
+      for (int i = 0; i < N; ++i) newest[i] = 0;
+#pragma unroll 1
+      for (int d = 0; d < g.depth.taps.width; ++d, row += g.depth.input_stride) {
+        const W weight = weight_of<W>(g.depth.taps, depth.entry, d);
+        W slice[N];
+        interpolate_across(row, fetch_ahead, slice);
+        add_tap<T, N>(newest, weight, slice);
+      }
+    }
+    W sums[N] = {};
+#pragma unroll
+    for (int k = 0; k < kWalk; ++k) add_tap<T, N>(sums, band.weights[k], window[k]);
+    columns.store_row(narrow<T, N>(sums), g.walk.output_stride);
+  }
+}
+
+// The same walk with one tap and no arithmetic, so that every bit pattern survives.
+template <class T>
+__global__ void __launch_bounds__(kExpandThreads) nearest(const ExpandPlan plan) {
+  constexpr int N = expand_columns(sizeof(T), 1, Access::kRow);
+  const Geometry& g = plan.geometry;
+  const ExpandTile tile(plan);
+  auto* bands = reinterpret_cast<StagedBand<float, 1>*>(shared_memory());
+  stage_bands(bands, g.walk.taps, tile.first_row, tile.rows);
+  Columns<T, N, Access::kRow> columns;
+  const bool active = columns.locate(plan, tile);
+  const Band depth = band_of(g.depth.taps, tile.depth);
+  __syncthreads();
+  if (!active) return;
+
+  const T* const input = columns.input + depth.start * g.depth.input_stride;
+  const int64_t row_stride = g.walk.input_stride;
+  // A block has few rows, so all of them are asked for at once.
+  if (plan.prefetch_rows) {
+    prefetch_rows(input + columns.ahead, row_stride, bands[0].start + 1,
+                  bands[tile.rows - 1].start + 1);
+  }
+  Pack<T, N> held;
+#pragma unroll 1
+  for (int j = 0, held_row = -1; j < tile.rows; ++j) {
+    if (bands[j].start != held_row) {
+      held_row = bands[j].start;
+      const T* row = input + held_row * row_stride;
+#pragma unroll
+      for (int i = 0; i < N; ++i) held.at[i] = __ldg(element_at(row, columns.source[i]));
+    }
+    columns.store_row(held, g.walk.output_stride);
+  }
+}
 
 template <class T, int kAcross, Access kAccess>
 cudaError_t launch_smooth(const ExpandPlan& plan, cudaStream_t stream) {
   return launch(plan.walk_taps == 1 ? expand<T, kAcross, 1, kAccess>
                                     : expand<T, kAcross, kAcross, kAccess>,
                 plan.launch, stream, plan);
-}
-
-}  // namespace
-
-cudaError_t launch_flat(const FlatPlan& plan, cudaStream_t stream) {
-  return with_bits<1, 2, 4, 8>(plan.element_bytes, [&](auto type) {
-    return launch(nearest_flat<typename decltype(type)::type>, plan.launch, stream, plan);
-  });
 }
 
 cudaError_t launch_expand(const ExpandPlan& plan, cudaStream_t stream) {

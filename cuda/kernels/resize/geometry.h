@@ -13,6 +13,8 @@ struct Axis {
   Taps transposed;
   int64_t input_stride = 0;
   int64_t output_stride = 0;
+
+  bool skips_inputs() const { return taps.inputs > int64_t{taps.outputs} * taps.width; }
 };
 
 // A run of untouched axes.

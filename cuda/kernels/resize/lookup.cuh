@@ -31,12 +31,12 @@ __device__ inline Pack<W, kTaps> first_weights(const Taps& taps, int entry) {
   return load_pack<kTaps>(static_cast<const W*>(taps.weights) + entry * kTapGroup);
 }
 
-// A zero weight is no tap: multiplying by it would spread NaN and infinity.
-template <int N, class W>
-__device__ inline void add_tap(W* sums, W weight, const W* values) {
+// A zero weight is no tap: multiplying by it would spread NaN and infinity, where T has them.
+template <class T, int N>
+__device__ inline void add_tap(Sum<T>* sums, Sum<T> weight, const Sum<T>* values) {
 #pragma unroll
   for (int i = 0; i < N; ++i) {
-    if (weight != 0) sums[i] = fma(weight, values[i], sums[i]);
+    if (std::is_integral_v<T> || weight != 0) sums[i] = fma(weight, values[i], sums[i]);
   }
 }
 
@@ -50,26 +50,6 @@ __device__ inline bool needs_second_sum(const Sum<T>* sums) {
     for (int i = 0; i < N; ++i) found |= sums[i] != sums[i];
   }
   return found;
-}
-
-// One output's taps, staged in shared memory for the threads that walk past it.
-template <class W, int kTaps>
-struct alignas(kTaps == 1 ? 2 * sizeof(W) : 16) StagedBand {
-  W weights[kTaps];
-  int start;
-};
-
-template <class W, int kTaps>
-__device__ inline void stage_bands(StagedBand<W, kTaps>* staged, const Taps& taps, int first,
- int count) {
-#pragma unroll 1
-  for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    const Band band = band_of(taps, first + i);
-    staged[i].start = band.start;
-    const Pack<W, kTaps> weights = first_weights<W, kTaps>(taps, band.entry);
-#pragma unroll
-    for (int k = 0; k < kTaps; ++k) staged[i].weights[k] = weights.at[k];
-  }
 }
 
 struct Offsets {

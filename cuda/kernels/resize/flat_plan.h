@@ -1,0 +1,39 @@
+// Tiles for flat.cu: a nearest resize whose blocks write aligned runs of the flattened output.
+#pragma once
+
+#include <optional>
+
+#include "kernels/resize/tiling.h"
+
+namespace jaxops::resize {
+
+constexpr int kFlatThreads = 128;
+constexpr int kFlatStoreBytes = 8;
+
+// Of one thread. On an H100, 16 rather than 8 takes bfloat16 from 61% of the limit to 72%.
+constexpr int flat_elements(int element_bytes) { return element_bytes <= 2 ? 16 : 8; }
+
+struct FlatPlan {
+  // An axis before the row, resized or not.
+  struct Level {
+    Taps taps;
+    FastDivisor length;
+    int64_t input_stride;
+  };
+
+  const void* input;
+  void* output;
+  int element_bytes;
+  LaunchShape launch;
+  int64_t size;
+  Taps across;
+  FastDivisor row_length, channels;
+  int level_count;
+  Level levels[2 * kMaxAxes - 1];  // Innermost first.
+};
+
+std::optional<FlatPlan> plan_flat(const Geometry& g);
+
+cudaError_t launch_flat(const FlatPlan& plan, cudaStream_t stream);
+
+}  // namespace jaxops::resize

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shrink_plan.h"
+
+namespace jaxops::resize {
+
+// A block's share of the output, and the input that it needs.
+struct Strip {
+  int first_plane, planes;
+  int first_pixel, pixels;
+  int first_channel, channels;
+  int first_input, end_input;  // Pixels.
+  int lead;                    // Elements loaded before the first, to start on a vector.
+  int depth, first_row, end_row;
+
+  __device__ Strip(const ShrinkPlan& plan, int alignment) {
+    const Geometry& g = plan.geometry;
+    const auto [after_channels, channel_tile] = plan.channel_tiles.divide(blockIdx.x);
+    const auto [after_strips, strip] = plan.strips.divide(after_channels);
+    const auto [after_depths, depth_index] = plan.depths.divide(after_strips);
+    const auto [plane_group, chunk] = plan.chunks.divide(after_depths);
+    first_plane = plane_group * plan.planes;
+    planes = min(plan.planes, static_cast<int>(g.planes) - first_plane);
+    first_pixel = strip * plan.pixels.value();
+    pixels = min(plan.pixels.value(), g.across.taps.outputs - first_pixel);
+    first_channel = channel_tile * plan.channels.value();
+    channels = min(plan.channels.value(), static_cast<int>(g.channels) - first_channel);
+    first_input = band_of(g.across.taps, first_pixel).start;
+    end_input = band_of(g.across.taps, first_pixel + pixels - 1).start + g.across.taps.width;
+    lead = first_input * g.channels % alignment;
+    depth = depth_index;
+    first_row = chunk * plan.rows;
+    end_row = first_row + min(plan.rows, g.walk.taps.outputs - first_row);
+  }
+};
+
+}  // namespace jaxops::resize
