@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
     const W gain = kWidenGain<T> * weight_of<W>(g.depth.taps, depth.entry, tap);
     const Pack<W, kWalk> weights = first_weights<W, kWalk>(g.walk.transposed, feeds.entry);
 #pragma unroll
-    for (int k = 0; k < kWalk; ++k) step[i].weights[(feeds.start + k) & (kWalk - 1)] = gain * weights.at[k];
+    for (int k = 0; k < kWalk; ++k) step[i].weights[k] = gain * weights.at[k];
     step[i].refill_offset = step_offset<T>(plan, i + kStages, steps);
     step[i].first_output = feeds.start;
     step[i].misalignment = step_offset<T>(plan, i, steps) % kVectorBytes;
@@ -55,12 +55,10 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
       plan, strip, strip.depth * g.depth.output_stride + strip.first_row * g.walk.output_stride);
   __syncthreads();
 
-  W window[kWalk][N] = {};  // The sums of output row r are at r % kWalk.
-  int batched = 0, next_output = step->first_output, row = min(strip.first_row, next_output);
-  // One bit a slot: given an index, the compiler moves the window out of registers.
-  unsigned oldest = 1 << (row & (kWalk - 1));
+  W window[kWalk][N] = {};  // The sums of output rows `row` and onward.
+  int batched = 0, next_output = step->first_output;
 #pragma unroll 1
-  for (; row < strip.end_row; ++row, oldest = (oldest << 1 | oldest >> (kWalk - 1)) % (1 << kWalk)) {
+  for (int row = min(strip.first_row, next_output); row < strip.end_row; ++row) {
 #pragma unroll 1
     while (next_output <= row) {
       const Step<W, kWalk> current = *step++;
@@ -71,14 +69,14 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
       for (int k = 0; k < kWalk; ++k) add_tap<T, N>(window[k], current.weights[k], values);
       stream.request(current.refill_offset);
     }
-    const bool owned = row >= strip.first_row;
-    if (owned && batched == 0) __syncthreads();  // The previous batch has been read.
+    if (row >= strip.first_row) {
+      if (batched == 0) __syncthreads();  // The previous batch has been read.
+      batch.put(batched++, window[0]);
+    }
 #pragma unroll
-    for (int k = 0; k < kWalk; ++k) {
-      if (!(oldest & 1 << k)) continue;
-      if (owned) batch.put(batched++, window[k]);
+    for (int i = 0; i < N; ++i) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) window[k][i] = 0;
+      for (int k = 0; k < kWalk; ++k) window[k][i] = k + 1 < kWalk ? window[k + 1][i] : 0;
     }
     if (batched == kBatchRows || row + 1 == strip.end_row) {
       __syncthreads();

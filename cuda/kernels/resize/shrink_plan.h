@@ -23,7 +23,7 @@ constexpr int copies_per_row(Access access) { return access == Access::kRagged ?
 // One input row of one depth tap.
 template <class W, int kTaps>
 struct alignas(16) Step {
-  W weights[kTaps];       // Output row r has its weight at r % kTaps.
+  W weights[kTaps];       // For the output rows from `first_output` on.
   int64_t refill_offset;  // In bytes, of the step kStages later; negative if there is none.
   int first_output;
   int misalignment;  // The low bits of this step's own offset.
