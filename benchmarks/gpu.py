@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import statistics
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,6 +21,8 @@ from benchmarks.gpu_clock import copy_bytes_per_microsecond, gpu_microseconds
 from benchmarks.workloads import Workload
 
 OURS = "jaxops"
+# Timings taken right after gigabytes are freed come out up to a tenth slower.
+SETTLE_SECONDS = 0.2
 Row = dict[str, Any]
 
 
@@ -63,6 +66,8 @@ def measure(chosen: list[Workload], *, peers: bool) -> dict[str, Any]:
     print(f"{torch.cuda.get_device_name()}: a copy moves {bandwidth / 1e6:.2f} TB/s")
     rows = []
     for i, w in enumerate(chosen):
+        torch.cuda.empty_cache()
+        time.sleep(SETTLE_SECONDS)
         times = {OURS: time_jax(w, ours[i])}
         if peers:
             for name, timer in {
@@ -71,7 +76,6 @@ def measure(chosen: list[Workload], *, peers: bool) -> dict[str, Any]:
                 "torch.compile": partial(time_torch, w, compiled=True),
             }.items():
                 times[name] = time_peer(f"{name} on {w.name}", timer)
-        torch.cuda.empty_cache()
         for direction in w.directions:
             row = {
                 "workload": w.name,

@@ -39,6 +39,11 @@ class Workload:
         elements = math.prod(self.shape) + math.prod(self.output_shape)
         return elements * jnp.dtype(self.dtype).itemsize
 
+    @property
+    def dense_matrices_fit(self) -> bool:
+        """Whether jax.image.resize can run it in reasonable memory."""
+        return all(self.shape[a] * m < 2**28 for a, m in zip(self.axes, self.size, strict=True))
+
     def operand_shape(self, direction: str) -> list[int]:
         return self.shape if direction == "forward" else self.output_shape
 

@@ -63,7 +63,8 @@ class TableReader {
     if (!f[kWidth] || !f[kPeriod] || !f[kStep] || f[kWidth] > (nearest_ ? 1 : inputs)) return false;
     if (f[kLead] < 0 || f[kLead] > inputs * f[kPeriod]) return false;
     const int64_t stored = outputs - f[kFolds] * f[kPeriod];
-    if (f[kFolds] && (stored < f[kHead] + f[kPeriod] || f[kFolds] * f[kStep] > inputs)) return false;
+    if (f[kFolds] && (stored < f[kHead] + f[kPeriod] || f[kFolds] * f[kStep] > inputs))
+      return false;
     const int64_t weight_count = stored * round_up(f[kWidth], kTapGroup);
     if (!nearest_ && weight_count > INT_MAX) return false;
 
@@ -121,7 +122,7 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
   }
   problem.element_bytes = ffi::ByteWidth(input.element_type()) / parts;
   if (reinterpret_cast<uintptr_t>(weights.untyped_data()) % kVectorBytes)
- return invalid("the weights must be aligned to 16 bytes");
+    return invalid("the weights must be aligned to 16 bytes");
   if (problem.element_bytes == 0) return invalid("elements must be whole bytes");
   if (axes.size() < 1 || axes.size() > kMaxAxes) return invalid("`axes` must name 1 to 3 axes");
 

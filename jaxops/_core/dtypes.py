@@ -15,7 +15,7 @@ def sum_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64 if wide else np.float32)
 
 
-def round_once(sums: jax.Array, dtype: np.dtype) -> jax.Array:
+def _round(sums: jax.Array, dtype: np.dtype) -> jax.Array:
     """`sums` as `dtype`. Integers are rounded to nearest, ties to even, and saturate."""
     if not jnp.issubdtype(dtype, jnp.integer):
         return sums.astype(dtype)
@@ -27,9 +27,8 @@ def round_once(sums: jax.Array, dtype: np.dtype) -> jax.Array:
     return jnp.where(rounded >= float(limits.max), dtype.type(limits.max), rounded.astype(dtype))
 
 
-def in_sum_dtype(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    """Applies `function` to `x` widened, and rounds the result once."""
-    wide = sum_dtype(x.dtype)
+def rounded_once(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """`function(x)`, which has `sum_dtype`, as the dtype of `x`."""
     # int32 needs float64 inside even where the caller has not enabled it.
-    with jax.enable_x64(jax.config.read("jax_enable_x64") or wide == np.float64):
-        return round_once(function(x.astype(wide)), x.dtype)
+    with jax.enable_x64(jax.config.read("jax_enable_x64") or sum_dtype(x.dtype) == np.float64):
+        return _round(function(x), x.dtype)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -48,7 +49,13 @@ def linear_primitive(
 
     def lower(ctx: Any, x: Any, *, plan: Plan, backend: Backend | None, on_cuda: bool) -> Any:
         implementation = implementations[backend_for(backend, on_cuda=on_cuda)]
-        return mlir.lower_fun(lambda x: implementation(x, plan), multiple_results=False)(ctx, x)
+
+        def run(x: jax.Array) -> jax.Array:
+            if x.size == 0:
+                return jnp.zeros(plan.output_shape(x.shape), x.dtype)
+            return implementation(x, plan)
+
+        return mlir.lower_fun(run, multiple_results=False)(ctx, x)
 
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(abstract)

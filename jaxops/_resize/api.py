@@ -68,9 +68,10 @@ def resize(
         if is_set and name not in convention.methods[method]:
             able = " or ".join(repr(m) for m, has in convention.methods.items() if name in has)
             raise ValueError(
-                f"method={method!r} has no {name} in like={like!r}. Drop {name}=True, or use {able}."
+                f"method={method!r} has no {name} in like={like!r}. "
+                f"Drop {name}=True, or use {able}."
             )
-    if jax.dtypes.issubdtype(x.dtype, jax.dtypes.extended):
+    if jnp.issubdtype(x.dtype, jax.dtypes.extended):
         raise TypeError(f"x has dtype {x.dtype}. Resize jax.random.key_data(x) instead.")
     if x.dtype == bool and not method.startswith("nearest"):
         raise TypeError(
@@ -84,6 +85,5 @@ def resize(
         request = AxisRequest(extent.inputs, extent.outputs, extent.scale, method, **flags)
         if extent.inputs and (sampling := convention.sample(request)):
             resized.append(AxisPlan(extent.axis, sampling))
-    plan = ResizePlan(tuple(sorted(resized, key=lambda a: a.axis)))
-    result: jax.Array = resize_p.bind(x, plan=plan, backend=requested)
+    result: jax.Array = resize_p.bind(x, plan=ResizePlan.of(resized), backend=requested)
     return result

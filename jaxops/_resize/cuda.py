@@ -3,17 +3,24 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxops._core.dtypes import in_sum_dtype, sum_dtype
+from jaxops._core.dtypes import rounded_once, sum_dtype
 from jaxops._resize.plan import ResizePlan
 from jaxops._resize.table import Fold, Table
 
 TARGET = "jaxops_resize_v1"
 AXES_PER_CALL = 3
 TAP_GROUP = 4
-_SUMMED_BY_KERNELS = {"uint8", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
+_SUMMED_BY_KERNELS = {
+    "uint8",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+}
 
 
 def _description(table: Table) -> list[int]:
@@ -32,9 +39,8 @@ def _grouped_weights(table: Table) -> np.ndarray:
 
 def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
     """The call's operands after the array, and its attributes."""
-    axes = sorted(plan.axes, key=lambda a: a.axis)
     tables = []
-    for axis in axes:
+    for axis in plan.axes:
         tables.append(axis.sampling.table())
         if not plan.moves_bits:
             tables.insert(len(tables) - axis.transposed, tables[-1].transpose())
@@ -45,7 +51,7 @@ def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dic
         weight_dtype = np.finfo(sum_dtype(dtype)).dtype
         weights = np.concatenate([*map(_grouped_weights, tables), [-1]], dtype=weight_dtype)
     attributes = {
-        "axes": np.array([a.axis for a in axes], np.int64),
+        "axes": np.array([a.axis for a in plan.axes], np.int64),
         "tables": np.array([_description(table) for table in tables], np.int64).ravel(),
         "nearest": plan.moves_bits,
     }
@@ -53,9 +59,10 @@ def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dic
 
 
 def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
-    axes = plan.shrinking_first()
+    # Shrinking first keeps what passes between the calls small.
+    axes = sorted(plan.axes, key=lambda a: a.outputs / a.inputs)
     for first in range(0, len(axes), AXES_PER_CALL):
-        part = ResizePlan(tuple(axes[first : first + AXES_PER_CALL]))
+        part = ResizePlan.of(axes[first : first + AXES_PER_CALL])
         operands, attributes = pack(part, x.dtype)
         result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
         x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
@@ -63,8 +70,6 @@ def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
 
 
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
-    if x.size == 0:
-        return jnp.zeros(plan.output_shape(x.shape), x.dtype)
     if plan.moves_bits:
         # XLA packs narrower types several to a byte.
         direct = x.dtype == bool or jax.dtypes.itemsize_bits(x.dtype) >= 8
@@ -72,4 +77,4 @@ def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
         direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= AXES_PER_CALL
     if direct:
         return _call_kernels(x, plan)
-    return in_sum_dtype(lambda wide: _call_kernels(wide, plan), x)
+    return rounded_once(lambda x: _call_kernels(x.astype(sum_dtype(x.dtype)), plan), x)

@@ -57,7 +57,9 @@ def _extent(name: str, given: Any, axis: int, inputs: int, value: Any) -> Extent
     return Extent(axis, inputs, outputs, scale)
 
 
-def extents(shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any) -> list[Extent]:
+def extents(
+    shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any
+) -> list[Extent]:
     if (size is None) == (scale is None):
         raise ValueError(
             f"Pass exactly one of size and scale, but got size={size} and scale={scale}."

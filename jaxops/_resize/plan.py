@@ -1,5 +1,6 @@
 """A resize as a frozen value, made from shapes alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -28,16 +29,16 @@ class AxisPlan:
 
 @dataclass(frozen=True)
 class ResizePlan:
-    axes: tuple[AxisPlan, ...]
+    axes: tuple[AxisPlan, ...]  # Ascending.
+
+    @classmethod
+    def of(cls, axes: Iterable[AxisPlan]) -> Self:
+        return cls(tuple(sorted(axes, key=lambda a: a.axis)))
 
     @property
     def moves_bits(self) -> bool:
         """Whether every output is a copy of one input."""
         return all(isinstance(a.sampling, Nearest) and not a.transposed for a in self.axes)
-
-    def shrinking_first(self) -> list[AxisPlan]:
-        """The order of passes that keeps the intermediates smallest."""
-        return sorted(self.axes, key=lambda a: a.outputs / a.inputs)
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         lengths = {a.axis: a.outputs for a in self.axes}

@@ -62,7 +62,7 @@ class Filtered:
 
     @property
     def _taps(self) -> int:
-        stretch = max(self.spacing, 1) if self.antialias else 1
+        stretch = self.spacing if self.antialias and self.spacing > 1 else 1
         return math.ceil(2 * self.filter.radius * stretch)
 
     def table(self) -> Table:

@@ -1,33 +1,112 @@
-"""The XLA back end: one banded pass an axis."""
+"""The XLA back end: for each axis, a sum of gathers, one for each tap."""
+
+import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from jaxops._core.dtypes import in_sum_dtype
+from jaxops._core.dtypes import rounded_once, sum_dtype
 from jaxops._resize.plan import AxisPlan, ResizePlan
+from jaxops._resize.table import Table
+
+# Wider bands run as a loop, which bounds the time to compile.
+UNROLLED_TAPS = 32
+
+ArrayLike = jax.Array | np.ndarray
 
 
-def _pass(x, a):
-    t = a.table()
-    shape = [1] * x.ndim
-    shape[a.axis] = -1
-    total = 0
-    for k in range(t.width):
-        w = t.weights[:, k].astype(x.dtype).reshape(shape)
-        total = total + jnp.where(w != 0, w * jnp.take(x, t.starts + k, axis=a.axis, mode="clip"), 0)
+def _take(x: jax.Array, indices: ArrayLike, axis: int) -> jax.Array:
+    bits = jax.dtypes.itemsize_bits(x.dtype)
+    if jnp.issubdtype(x.dtype, jnp.floating) and bits in (8, 16):
+        # On the CPU, XLA would first widen the whole array, which is slow and alters NaNs.
+        taken = _take(lax.bitcast_convert_type(x, jnp.dtype(f"uint{bits}")), indices, axis)
+        return lax.bitcast_convert_type(taken, x.dtype)
+    selection = x.at[(slice(None),) * axis + (indices,)]
+    return selection.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _unfolded(table: Table, dtype: np.dtype) -> tuple[ArrayLike, ArrayLike]:
+    """Starts, and weights as [tap, row]. Repeats are restored on the device, not as a constant."""
+    starts, weights = table.starts.astype(np.int32), table.weights.T.astype(dtype)
+    if (fold := table.fold) is None:
+        return starts, weights
+    rows = jnp.arange(len(starts) + fold.count * fold.period, dtype=np.int32)
+    skipped = jnp.clip((rows - fold.head) // fold.period, 0, fold.count)
+    entries = rows - skipped * fold.period
+    unfolded_starts = _take(jnp.asarray(starts), entries, 0) + skipped * fold.step
+    return unfolded_starts, _take(jnp.asarray(weights), entries, 1)
+
+
+def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
+    table, wide = plan.table(), sum_dtype(x.dtype)
+    starts, weights = _unfolded(table, wide)
+    along_axis = [-1 if axis == plan.axis else 1 for axis in range(x.ndim)]
+
+    def add_tap(tap: int | jax.Array, total: jax.Array) -> jax.Array:
+        is_static = isinstance(tap, int)
+        weight = (weights if is_static else jnp.asarray(weights))[tap].reshape(along_axis)
+        term = weight * _take(x, starts + (tap if is_static else jnp.int32(tap)), plan.axis).astype(
+            wide
+        )
+        if is_static and table.weights[:, tap].all():
+            return total + term
+        # A zero weight is no tap: multiplying by it would spread NaN and infinity.
+        return total + jnp.where(weight != 0, term, 0)
+
+    total = jnp.zeros_like(x, wide, ResizePlan((plan,)).output_shape(x.shape))
+    if table.width > UNROLLED_TAPS:
+        total = lax.fori_loop(0, table.width, add_tap, total, unroll=UNROLLED_TAPS // 2)
+    else:
+        for tap in range(table.width):
+            total = add_tap(tap, total)
     return total
 
 
+def _blend_axis_and_store(x: jax.Array, plan: AxisPlan) -> jax.Array:
+    """Keeps the pass out of the next one's fusion, which would redo it for every tap."""
+    blend = jax.jit(partial(_blend_axis, plan=plan))
+
+    def in_branch(x: jax.Array) -> jax.Array:
+        # XLA drops barriers before it fuses for the CPU, but nothing fuses out of a branch. As a
+        # matrix, the result cannot carry the gather's transposed layout on to the next pass.
+        result = blend.eval_shape(x)
+        matrix = math.prod(result.shape[: plan.axis + 1]), math.prod(result.shape[plan.axis + 1 :])
+        y: jax.Array = lax.cond(
+            lax.optimization_barrier(True),
+            lambda x: blend(x).reshape(matrix),
+            lambda x: jnp.zeros_like(x, result.dtype, matrix),
+            x,
+        )
+        return y.reshape(result.shape)
+
+    y: jax.Array = lax.platform_dependent(
+        x, cpu=in_branch, default=lambda x: lax.optimization_barrier(blend(x))
+    )
+    return y
+
+
+def _pass_order(plan: ResizePlan) -> list[AxisPlan]:
+    """Gathers along inner axes are the slowest, so they get the smallest arrays."""
+    shrinking = [a for a in plan.axes if a.outputs <= a.inputs]
+    growing = [a for a in plan.axes if a.outputs > a.inputs]
+    return shrinking + growing[::-1]
+
+
+def _blend(x: jax.Array, plan: ResizePlan) -> jax.Array:
+    if jnp.iscomplexobj(x):
+        return lax.complex(_blend(x.real, plan), _blend(x.imag, plan))
+    *earlier, last = _pass_order(plan)
+    for axis in earlier:
+        x = _blend_axis_and_store(x, axis)
+    return _blend_axis(x, last)
+
+
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
-    if plan.moves_bits:
-        for a in plan.shrinking_first():
-            x = jnp.take(x, a.table().starts, axis=a.axis, mode="clip")
-        return x
-
-    def passes(x):
-        for a in plan.shrinking_first():
-            x = _pass(x, a)
-        return x
-
-    return in_sum_dtype(passes, x)
+    if not plan.moves_bits:
+        return rounded_once(partial(_blend, plan=plan), x)
+    for axis in _pass_order(plan):
+        x = _take(x, axis.table().starts.astype(np.int32), axis.axis)
+    return x

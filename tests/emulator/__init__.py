@@ -19,7 +19,9 @@ TARGETS = ["jaxops_resize_v1"]
 
 
 def find_nvcc():
-    return shutil.which(os.environ.get("CUDACXX", "nvcc")) or shutil.which("/usr/local/cuda/bin/nvcc")
+    return shutil.which(os.environ.get("CUDACXX", "nvcc")) or shutil.which(
+        "/usr/local/cuda/bin/nvcc"
+    )
 
 
 def cuda_headers():

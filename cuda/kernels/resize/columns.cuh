@@ -88,7 +88,7 @@ __device__ inline void prefetch_rows(const T* column, int64_t stride, int first,
 
 template <class W, int kTaps>
 __device__ inline void stage_bands(StagedBand<W, kTaps>* staged, const Taps& taps, int first,
- int count) {
+                                   int count) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     const Band band = band_of(taps, first + i);

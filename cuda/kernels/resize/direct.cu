@@ -15,7 +15,7 @@ struct DirectPlan {
 };
 
 struct Site {
-  Offsets offsets;  // Of the first tap, and of the output.
+  Offsets offsets;          // Of the first tap, and of the output.
   int across, walk, depth;  // Table entries.
 };
 
@@ -23,7 +23,8 @@ template <class Visit>
 __device__ inline void for_each_site(const DirectPlan& plan, Visit visit) {
   const Geometry& g = plan.geometry;
   const int64_t grid = int64_t{gridDim.x} * blockDim.x;
-  for (int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < plan.size; index += grid) {
+  for (int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < plan.size;
+       index += grid) {
     int64_t rest = index / g.channels;
     Offsets offsets{index % g.channels, index % g.channels};
     const auto enter = [&](const Axis& axis) {
@@ -77,7 +78,8 @@ __global__ void __launch_bounds__(kDirectThreads) direct(const DirectPlan plan) 
 __global__ void __launch_bounds__(kDirectThreads) direct_nearest(const DirectPlan plan) {
   const Geometry& g = plan.geometry;
   for_each_site(plan, [&](const Site& site) {
-    const char* const input = static_cast<const char*>(g.input) + site.offsets.input * g.element_bytes;
+    const char* const input =
+        static_cast<const char*>(g.input) + site.offsets.input * g.element_bytes;
     char* const output = static_cast<char*>(g.output) + site.offsets.output * g.element_bytes;
     for (int i = 0; i < g.element_bytes; ++i) output[i] = input[i];
   });

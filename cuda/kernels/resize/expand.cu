@@ -162,9 +162,9 @@ __global__ void __launch_bounds__(kExpandThreads) nearest(const ExpandPlan plan)
 
 template <class T, int kAcross, Access kAccess>
 cudaError_t launch_smooth(const ExpandPlan& plan, cudaStream_t stream) {
-  return launch(plan.walk_taps == 1 ? expand<T, kAcross, 1, kAccess>
-                                    : expand<T, kAcross, kAcross, kAccess>,
-                plan.launch, stream, plan);
+  return launch(
+      plan.walk_taps == 1 ? expand<T, kAcross, 1, kAccess> : expand<T, kAcross, kAcross, kAccess>,
+      plan.launch, stream, plan);
 }
 
 cudaError_t launch_expand(const ExpandPlan& plan, cudaStream_t stream) {

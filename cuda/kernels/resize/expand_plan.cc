@@ -40,7 +40,8 @@ int rows_per_block(const ExpandPlan& plan) {
 void tile(ExpandPlan& plan, int rows) {
   const Geometry& g = plan.geometry;
   const int per_thread = expand_columns(g.element_bytes, plan.across_taps, plan.access);
-  const int threads = std::min<int64_t>(kExpandThreads, round_up(ceil_div(plan.columns, per_thread), kWarp));
+  const int threads =
+      std::min<int64_t>(kExpandThreads, round_up(ceil_div(plan.columns, per_thread), kWarp));
   const int64_t column_blocks = ceil_div(plan.columns, threads * per_thread);
   const int64_t abreast = even_part(column_blocks, ceil_div(g.output_row(), threads * per_thread));
   plan.rows = even_part(g.walk.taps.outputs, rows);

@@ -1,5 +1,6 @@
 // Nearest for ragged rows: a block writes one aligned run of the flattened output, whatever rows it
-// crosses. Walking down columns leaves sectors half written, which on an H100 costs a tenth or more.
+// crosses. Walking down columns leaves sectors half written, which on an H100 costs a tenth or
+// more.
 #include "kernels/resize/dispatch.cuh"
 #include "kernels/resize/flat_plan.h"
 #include "kernels/resize/lookup.cuh"
@@ -7,7 +8,8 @@
 namespace jaxops::resize {
 
 template <class T>
-__global__ void __launch_bounds__(kFlatThreads) nearest_flat(const __grid_constant__ FlatPlan plan) {
+__global__ void __launch_bounds__(kFlatThreads)
+    nearest_flat(const __grid_constant__ FlatPlan plan) {
   constexpr int N = kFlatStoreBytes / sizeof(T);
   constexpr int kElements = flat_elements(sizeof(T));
   constexpr int kStores = kElements / N;

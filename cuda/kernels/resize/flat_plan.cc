@@ -29,7 +29,8 @@ std::optional<FlatPlan> plan_flat(const Geometry& g) {
             [](const Axis& a, const Axis& b) { return a.output_stride < b.output_stride; });
   for (const Axis& axis : axes) {
     if (axis.taps.inputs > 1 || axis.taps.outputs > 1)
-      plan.levels[plan.level_count++] = {axis.taps, FastDivisor(axis.taps.outputs), axis.input_stride};
+      plan.levels[plan.level_count++] = {axis.taps, FastDivisor(axis.taps.outputs),
+                                         axis.input_stride};
   }
   return plan;
 }

@@ -114,7 +114,7 @@ class RowBatch {
     Pack<W, kTapGroup> weights = first_weights<W, kTapGroup>(taps, item.entry);
     const W* address = static_cast<const W*>(taps.weights) + item.entry * kTapGroup;
     int left = taps.width, position = item.position;
-#pragma unroll 1
+#pragma unroll(sizeof(T) == 1 ? 2 : 1)
     for (; left >= kTapGroup; left -= kTapGroup, position += kTapGroup * pitch) {
       // Weights are loaded a turn ahead: they come from L2 as often as from L1.
       const Pack<W, kTapGroup> current = weights;

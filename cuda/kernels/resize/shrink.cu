@@ -32,8 +32,11 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
   const int end_input = band_of(g.walk.taps, strip.end_row - 1).start + g.walk.taps.width;
   const int steps = max(0, min(end_input - first_input, plan.input_rows)) * g.depth.taps.width;
 
-  const int64_t reach = (end_input - first_input) * g.walk.input_stride + g.depth.taps.width * g.depth.input_stride;
-  RowStream<T, kAccess> stream(plan, strip, depth.start * g.depth.input_stride + first_input * g.walk.input_stride, reach * sizeof(T));
+  const int64_t reach =
+      (end_input - first_input) * g.walk.input_stride + g.depth.taps.width * g.depth.input_stride;
+  RowStream<T, kAccess> stream(
+      plan, strip, depth.start * g.depth.input_stride + first_input * g.walk.input_stride,
+      reach * sizeof(T));
 #pragma unroll 1
   for (int i = 0; i < kStages; ++i) stream.request(step_offset<T>(plan, i, steps));
 

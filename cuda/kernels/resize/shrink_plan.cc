@@ -3,6 +3,7 @@
 #include "kernels/resize/shrink_plan.h"
 
 #include <climits>
+#include <cmath>
 
 namespace jaxops::resize {
 namespace {
@@ -27,10 +28,12 @@ bool tile_strip(ShrinkPlan& plan, int threads, int64_t most_channels) {
   const bool whole_row = across.inputs * channels <= capacity;
   const int lead = plan.access == Access::kRow && !whole_row ? vector - 1 : 0;
   // Outputs are held to the same capacity, which binds only where the rows grow.
-  const int most_pixels = std::min(across.outputs_within((capacity - lead) / channels), capacity / channels);
+  const int most_pixels =
+      std::min(across.outputs_within((capacity - lead) / channels), capacity / channels);
   if (most_pixels == 0) return false;
   const int pixels = even_part(across.outputs, most_pixels);
-  const int pitch = round_up((whole_row ? across.inputs : across.span(pixels)) * channels + lead, vector);
+  const int pitch =
+      round_up((whole_row ? across.inputs : across.span(pixels)) * channels + lead, vector);
   const int per_plane = std::max(pitch, pixels * channels);
   plan.planes = even_part(g.planes, capacity / per_plane);
   if (!offsets_fit(g, plan.planes - 1)) plan.planes = 1;
@@ -46,38 +49,45 @@ bool tile_strip(ShrinkPlan& plan, int threads, int64_t most_channels) {
 
   const int sums = plan.launch.threads * vector;
   plan.batch_offset = plan.launch.threads * kStages * copies_per_row(plan.access) * kVectorBytes;
-  plan.items_offset = plan.batch_offset + (kBatchRows * sums + sums / kWarp) * sum_bytes(g.element_bytes);
-  plan.steps_offset = round_up(plan.items_offset + plan.row_items.value() * sizeof(Item), kVectorBytes);
+  plan.items_offset =
+      plan.batch_offset + (kBatchRows * sums + sums / kWarp) * sum_bytes(g.element_bytes);
+  plan.steps_offset =
+      round_up(plan.items_offset + plan.row_items.value() * sizeof(Item), kVectorBytes);
   return true;
 }
 
 void tile_rows(ShrinkPlan& plan, int most_rows) {
   const Geometry& g = plan.geometry;
   const Taps& walk = g.walk.taps;
-  plan.rows = std::min<int64_t>(most_rows, round_up(even_part(walk.outputs, most_rows), kBatchRows));
+  plan.rows =
+      std::min<int64_t>(most_rows, round_up(even_part(walk.outputs, most_rows), kBatchRows));
   plan.input_rows = walk.span(plan.rows);
   plan.chunks = FastDivisor(ceil_div(walk.outputs, plan.rows));
   plan.launch.blocks = ceil_div(g.planes, plan.planes) * plan.strips.value() *
                        plan.channel_tiles.value() * plan.depths.value() * plan.chunks.value();
   const int steps = plan.input_rows * g.depth.taps.width;
-  plan.launch.shared_bytes = plan.steps_offset + (steps + 1) * step_bytes(g.element_bytes, plan.walk_taps);
+  plan.launch.shared_bytes =
+      plan.steps_offset + (steps + 1) * step_bytes(g.element_bytes, plan.walk_taps);
 }
 
 // In proportion to the time.
 double cost(const ShrinkPlan& plan, const DeviceLimits& device) {
   const Geometry& g = plan.geometry;
   const int threads = plan.launch.threads;
-  const double launched = static_cast<double>(plan.launch.blocks) * threads / device.multiprocessors;
+  const double launched =
+      static_cast<double>(plan.launch.blocks) * threads / device.multiprocessors;
   const int steps = plan.input_rows * g.depth.taps.width;
   constexpr int kReservedBytes = 1024;
   const double resident =
       threads * std::min(resident_shrink_blocks(g.element_bytes) * kMaxShrinkThreads / threads,
-                         (device.shared_bytes + kReservedBytes) / (plan.launch.shared_bytes + kReservedBytes));
+                         (device.shared_bytes + kReservedBytes) /
+                             (plan.launch.shared_bytes + kReservedBytes));
 
   double cost = launched * (steps + 0.2);  // Halos and idle threads are in this already.
-  cost *= 1 + 0.16 * std::min(1.0, resident / launched);  // The last wave is partly empty.
-  cost *= std::max(1.0, 700 / std::min(launched, resident));  // Too few loads are in flight.
-  cost *= (1 + 58 / resident) * (1 + threads / 1600.0) * (1 + steps / 20000.0);
+  const double waves = std::max(1.0, launched / resident);
+  cost *= 1 + (0.16 + 0.03 * (std::ceil(waves) - waves)) / waves;  // The last is partly empty.
+  cost *= std::max(1.0, 700 / std::min(launched, resident));       // Too few loads are in flight.
+  cost *= (1 + 58 / resident) * (1 + threads / 1600.0) * (1 + steps / 30000.0);
   if (plan.access == Access::kRagged) cost *= 1.13;
   // Short pieces waste the sectors at their ends.
   if (plan.channel_tiles.value() > 1) {

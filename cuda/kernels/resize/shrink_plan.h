@@ -54,7 +54,8 @@ struct ShrinkPlan {
   FastDivisor depth_taps;
   int rows, input_rows;                          // That one block writes, and reads at most.
   int batch_offset, items_offset, steps_offset;  // Bytes into shared memory; the stream is first.
-  FastDivisor channel_tiles, strips, depths, chunks;  // The digits of a block's index, lowest first.
+  FastDivisor channel_tiles, strips, depths,
+      chunks;  // The digits of a block's index, lowest first.
 };
 
 std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& device);

@@ -31,7 +31,8 @@ constexpr int64_t even_part(int64_t total, int64_t largest) {
 }
 
 inline bool fits_tiled_kernels(const Geometry& g) {
-  const auto addresses = reinterpret_cast<uintptr_t>(g.input) | reinterpret_cast<uintptr_t>(g.output);
+  const auto addresses =
+      reinterpret_cast<uintptr_t>(g.input) | reinterpret_cast<uintptr_t>(g.output);
   return addresses % kVectorBytes == 0 && g.planes < kMaxIndex && g.input_row() < kMaxIndex &&
          g.output_row() < kMaxIndex;
 }

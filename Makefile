@@ -1,0 +1,50 @@
+# Each target sets up what it needs in .venv. To use an environment of your own, in which jaxops
+# and the extras are installed already, pass its interpreter: make test RUN=python
+PYTHON ?= python3
+VENV ?= .venv
+OP ?= resize
+
+DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
+COMMA := ,
+GPU_EXTRA := $(if $(DRIVER_CUDA),$(COMMA)cuda$(if $(filter 12,$(DRIVER_CUDA)),12,13))
+# One architecture builds five times sooner than all of them.
+export CUDAARCHS ?= $(if $(DRIVER_CUDA),native,90)
+
+installed = $(if $(RUN),,$(VENV)/has-$(1))
+python := $(or $(RUN),$(VENV)/bin/python)
+CXX_SOURCES := $(shell find cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.h')
+
+.PHONY: demo test lint gpu sanitize
+
+demo: $(call installed,demo)
+	$(python) examples/demo.py demo.png
+
+test: $(call installed,dev)
+	$(python) -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: $(call installed,dev)
+	$(python) -m ruff check .
+	$(python) -m ruff format --check .
+	$(python) -m mypy
+	$(dir $(python))clang-format --dry-run -Werror $(CXX_SOURCES)
+
+# One op's tests, where a missing GPU is a failure, and then its benchmark.
+gpu: $(call installed,dev)
+	$(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' tests/$(OP)
+	$(python) -m benchmarks.gpu $(OP) $(ARGS)
+
+# Each array gets an allocation of its own, so that memcheck sees where it ends.
+sanitize: $(call installed,dev)
+	for tool in memcheck racecheck; do \
+	  XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    --kernel-name kns=jaxops --report-api-errors no --target-processes all \
+	    $(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' \
+	    tests/$(OP)/test_kernels.py || exit; \
+	done
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml CMakeLists.txt $(filter cuda/%,$(CXX_SOURCES)) | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$*$(GPU_EXTRA)]'
+	touch $@

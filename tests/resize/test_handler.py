@@ -1,0 +1,54 @@
+"""The custom call checks what an exported program could bring."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxops._resize import cuda
+from jaxops._resize.plan import AxisPlan, ResizePlan
+from tests.reference import random
+from tests.resize.test_tables import like_torch
+
+X = random((4, 6), "float32")
+PLAN = ResizePlan((AxisPlan(1, like_torch(6, 12, "linear")),))
+(STARTS, WEIGHTS), ATTRIBUTES = cuda.pack(PLAN, X.dtype)
+
+
+def call(run, x=X, starts=STARTS, weights=WEIGHTS, shape=(4, 12), **attributes):
+    result = jax.ShapeDtypeStruct(shape, x.dtype)
+    ffi_call = jax.ffi.ffi_call(cuda.TARGET, result)
+    return run(lambda x: ffi_call(x, starts, weights, **ATTRIBUTES | attributes), x)
+
+
+def tables_with(field, value):
+    tables = ATTRIBUTES["tables"].copy()
+    tables[field] = value
+    return tables
+
+
+def test_the_untouched_call_runs(kernels):
+    np.testing.assert_array_equal(call(kernels), kernels.forward(X, 12, axes=1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"shape": (5, 12)}, "axis 0 has no table"),
+        ({"shape": (4, 12, 1)}, "rank and type"),
+        ({"shape": (4, 120)}, "does not match the starts"),
+        ({"axes": np.array([1, 2])}, "within the rank"),
+        ({"axes": np.arange(4)}, "1 to 3 axes"),
+        ({"starts": STARTS[:5]}, "does not match the starts"),
+        ({"weights": WEIGHTS[:5]}, "does not match the starts"),
+        ({"weights": WEIGHTS.astype(np.float64)}, "summed in"),
+        ({"x": X.astype(np.int32)}, "cannot be summed"),
+        ({"nearest": True}, "does not suit axis 1"),
+        ({"tables": ATTRIBUTES["tables"][:7]}, "does not suit axis 1"),
+        ({"tables": tables_with(0, 7)}, "does not suit axis 1"),
+        ({"tables": tables_with(2, 0)}, "does not suit axis 1"),
+        ({"tables": tables_with(4, 9)}, "does not suit axis 1"),
+    ],
+)
+def test_a_call_that_contradicts_its_buffers_is_refused(kernels, change, message):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+        call(kernels, **change)
