@@ -9,14 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks import jax_contenders, workloads
-from benchmarks.workloads import Workload
+from benchmarks import resize_jax, workloads
+from benchmarks.workloads import ResizeWorkload
 
 MOST_BYTES = 64 * 2**20
 REPEATS = 5
 
 
-def for_a_cpu(w: Workload) -> Workload:
+def for_a_cpu(w: ResizeWorkload) -> ResizeWorkload:
     """Halves the batch, then the channels, until the workload moves at most MOST_BYTES."""
     for axis in (0, -1 if w.layout == "last" else 1):
         while w.bytes_moved > MOST_BYTES and w.shape[axis] > (1 if axis == 0 else 3):
@@ -26,8 +26,8 @@ def for_a_cpu(w: Workload) -> Workload:
     return w
 
 
-def milliseconds(resize: jax_contenders.Resize, w: Workload, direction: str) -> float:
-    program = jax_contenders.compile_program(resize, w, direction)
+def milliseconds(resize: resize_jax.Resize, w: ResizeWorkload, direction: str) -> float:
+    program = resize_jax.compile_program(resize, w, direction)
     x = jnp.asarray(np.random.default_rng(0).uniform(0, 255, w.operand_shape(direction)), w.dtype)
     times = []
     for _ in range(1 + REPEATS):
@@ -39,7 +39,7 @@ def milliseconds(resize: jax_contenders.Resize, w: Workload, direction: str) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("section", help="a table of benchmarks/workloads.toml")
+    parser.add_argument("section", choices=["resize", "resize_other"])
     parser.add_argument("--only", default="", help="workloads whose name contains this")
     args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
@@ -48,9 +48,9 @@ def main() -> None:
         if args.only not in w.name or not w.dense_matrices_fit:
             continue
         for direction in w.directions:
-            with jax.enable_x64(w.dtype == "float64"):
-                ours = milliseconds(jax_contenders.with_jaxops("xla"), w, direction)
-                peer = milliseconds(jax_contenders.with_jax_image, w, direction)
+            with jax.enable_x64(w.needs_x64):
+                ours = milliseconds(resize_jax.with_jaxops("xla"), w, direction)
+                peer = milliseconds(resize_jax.with_jax_image, w, direction)
             speedups.setdefault(direction, []).append(peer / ours)
             print(f"{w.name:20}{direction:9}{ours:8.1f} ms {peer:8.1f} ms {peer / ours:6.2f} x")
     for direction, ratios in speedups.items():

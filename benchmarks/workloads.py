@@ -4,21 +4,46 @@ import math
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import jax.numpy as jnp
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Workload:
     name: str
     shape: list[int]
-    layout: str
     dtype: str
+    small: bool = False
+
+    @property
+    def needs_x64(self) -> bool:
+        return self.dtype in ("float64", "int64", "complex128")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CumsumWorkload(Workload):
+    axis: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    @property
+    def result_dtype(self) -> str:
+        return "int32" if self.dtype == "bool" else self.dtype
+
+    @property
+    def bytes_moved(self) -> int:
+        both = jnp.dtype(self.dtype).itemsize + jnp.dtype(self.result_dtype).itemsize
+        return math.prod(self.shape) * both
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResizeWorkload(Workload):
+    layout: str
     size: list[int]
     method: str
     align_corners: bool = False
     antialias: bool = False
-    small: bool = False
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -48,8 +73,13 @@ class Workload:
         return self.shape if direction == "forward" else self.output_shape
 
 
-def load(section: str) -> list[Workload]:
+def op_of(section: str) -> str:
+    return section.removesuffix("_other")
+
+
+def load(section: str) -> list[Any]:
     sections = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
     if section not in sections:
         raise SystemExit(f"Unknown section {section!r}. Use one of {', '.join(sections)}.")
-    return [Workload(name, **fields) for name, fields in sections[section].items()]
+    kind = {"resize": ResizeWorkload, "cumsum": CumsumWorkload}[op_of(section)]
+    return [kind(name=name, **fields) for name, fields in sections[section].items()]

@@ -2,5 +2,6 @@
 
 from jaxops._core.backends import BackendUnavailableError, default_backend
 from jaxops._resize.api import resize
+from jaxops._scan.api import cumsum
 
-__all__ = ["BackendUnavailableError", "default_backend", "resize"]
+__all__ = ["BackendUnavailableError", "cumsum", "default_backend", "resize"]

@@ -1,4 +1,4 @@
-"""What the tests compare with: PyTorch itself, in float64."""
+"""What the tests compare with: PyTorch itself and NumPy, in float64."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -55,6 +55,17 @@ def gradient(cotangent, shape, *args, **options):
     x = torch.zeros(shape, dtype=torch.float64, requires_grad=True)
     separable(x, *args, **options).backward(as_torch(cotangent))
     return x.grad.numpy()
+
+
+def cumsum(x, axis, *, exclusive=False, reverse=False, dtype=None):
+    """In float64 or complex128 for inexact types, and exactly for integers."""
+    if jnp.issubdtype(x.dtype, jnp.inexact):
+        dtype = np.complex128 if np.iscomplexobj(x) else np.float64
+    lines = np.moveaxis(x.astype(dtype or x.dtype), axis, 0)[:: -1 if reverse else 1]
+    sums = np.cumsum(lines, 0, lines.dtype)
+    if exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return np.moveaxis(sums[:: -1 if reverse else 1], 0, axis)
 
 
 def assert_rounded_once(actual, expected, dtype):

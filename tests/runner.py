@@ -16,6 +16,7 @@ class Runner:
     def __init__(self, backend):
         self.backend = backend
         self.resize = functools.partial(jaxops.resize, backend=backend)
+        self.cumsum = functools.partial(jaxops.cumsum, backend=backend)
 
     def compile(self, function, *args):
         lowered = jax.jit(function).lower(*args)

@@ -34,7 +34,7 @@ def test_readme_example():
     assert (names["dx"] == 4).all()
 
 
-@pytest.mark.parametrize("function", [jaxops.resize])
+@pytest.mark.parametrize("function", [jaxops.resize, jaxops.cumsum])
 def test_docstring_examples(function):
     (examples,) = doctest.DocTestFinder().find(function, globs={})
     with jax.enable_x64(False):

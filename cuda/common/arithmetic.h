@@ -10,6 +10,11 @@ namespace jaxops {
 __host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 __host__ __device__ constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+// The size of equal parts, as few as `largest` allows.
+constexpr int64_t even_part(int64_t total, int64_t largest) {
+  return ceil_div(total, ceil_div(total, largest));
+}
+
 struct QuotientRemainder {
   int quotient;
   int remainder;

@@ -6,6 +6,16 @@ namespace jaxops {
 
 constexpr int kWarp = 32;
 constexpr int kVectorBytes = 16;
+constexpr int kLineBytes = 128;
+
+// Of the type that elements are summed in.
+constexpr int sum_bytes(int element_bytes) { return element_bytes == 8 ? 8 : 4; }
+
+inline bool on_vectors(const void* input, const void* output) {
+  return (reinterpret_cast<uintptr_t>(input) | reinterpret_cast<uintptr_t>(output)) %
+             kVectorBytes ==
+         0;
+}
 
 struct DeviceLimits {
   int multiprocessors;

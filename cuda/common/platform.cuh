@@ -5,6 +5,10 @@
 
 #include <cstdint>
 
+#ifdef __CUDACC__
+#include <cuda/atomic>
+#endif
+
 #include "common/device_limits.h"
 
 namespace jaxops {
@@ -21,10 +25,15 @@ inline cudaError_t query_device(DeviceLimits* limits) {
 
 inline const char* describe(cudaError_t error) { return cudaGetErrorString(error); }
 
+inline cudaError_t fill_async(void* address, int byte, size_t count, cudaStream_t stream) {
+  return cudaMemsetAsync(address, byte, count, stream);
+}
+
 template <class Params>
 cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_t stream,
                    Params params) {
   constexpr int kSharedWithoutOptIn = 48 * 1024;
+  if (shape.blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
   const void* entry = reinterpret_cast<const void*>(kernel);
   if (shape.shared_bytes > kSharedWithoutOptIn) {
     // Always the device's maximum, so that threads launching at once cannot undo each other.
@@ -66,6 +75,25 @@ __device__ inline T* pinned(T* pointer) {
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
+
+// Words that pass between blocks. Each is whole in itself, so nothing needs to be ordered around
+// it.
+template <class Word>
+__device__ inline Word load_relaxed(const Word* address) {
+  return cuda::atomic_ref<Word, cuda::thread_scope_device>(*const_cast<Word*>(address))
+      .load(cuda::memory_order_relaxed);
+}
+
+template <class Word>
+__device__ inline void store_relaxed(Word* address, Word word) {
+  cuda::atomic_ref<Word, cuda::thread_scope_device>(*address).store(word,
+                                                                    cuda::memory_order_relaxed);
+}
+
+#ifndef PAUSE
+#define PAUSE 100
+#endif
+__device__ inline void pause_polling() { __nanosleep(PAUSE); }
 
 #if __CUDA_ARCH__ >= 800
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "common/platform.cuh"
+#include "ffi/errors.h"
 #include "ffi/handlers.h"
 #include "ffi/stream.h"
 #include "kernels/resize/problem.h"
@@ -17,9 +17,7 @@ using Integers = ffi::Span<const int64_t>;
 
 enum Field { kWidth, kHead, kPeriod, kStep, kFolds, kLead, kFieldCount };
 
-ffi::Error invalid(const std::string& what) {
-  return ffi::Error::InvalidArgument("jaxops_resize_v1: " + what);
-}
+constexpr Errors kErrors{"jaxops_resize_v1"};
 
 struct Number {
   Element element;
@@ -106,32 +104,33 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
                   Integers tables, bool nearest) {
   const Integers from = input.dimensions(), to = output->dimensions();
   if (from.size() != to.size() || input.element_type() != output->element_type())
-    return invalid("the result must have the input's rank and type");
+    return kErrors.invalid("the result must have the input's rank and type");
   if (input.element_count() == 0 || output->element_count() == 0)
-    return invalid("the input and the result must not be empty");
+    return kErrors.invalid("the input and the result must not be empty");
 
   Problem problem{input.untyped_data(), output->untyped_data(), Element::kBits};
   int parts = 1;
   if (!nearest) {
     const std::optional<Number> number = number_of(input.element_type());
-    if (!number) return invalid("this element type cannot be summed");
+    if (!number) return kErrors.invalid("this element type cannot be summed");
     if (weights.element_type() != (number->element == Element::kFloat64 ? ffi::F64 : ffi::F32))
-      return invalid("the weights must have the type that the input is summed in");
+      return kErrors.invalid("the weights must have the type that the input is summed in");
     problem.element = number->element;
     parts = number->parts;
   }
   problem.element_bytes = ffi::ByteWidth(input.element_type()) / parts;
   if (reinterpret_cast<uintptr_t>(weights.untyped_data()) % kVectorBytes)
-    return invalid("the weights must be aligned to 16 bytes");
-  if (problem.element_bytes == 0) return invalid("elements must be whole bytes");
-  if (axes.size() < 1 || axes.size() > kMaxAxes) return invalid("`axes` must name 1 to 3 axes");
+    return kErrors.invalid("the weights must be aligned to 16 bytes");
+  if (problem.element_bytes == 0) return kErrors.invalid("elements must be whole bytes");
+  if (axes.size() < 1 || axes.size() > kMaxAxes)
+    return kErrors.invalid("`axes` must name 1 to 3 axes");
 
   TableReader reader(tables, starts, weights, nearest);
   int64_t untouched = 1;
   for (size_t i = 0; i < from.size(); ++i) {
     const size_t found = problem.axis_count;
     if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
-      if (from[i] != to[i]) return invalid("axis " + std::to_string(i) + " has no table");
+      if (from[i] != to[i]) return kErrors.invalid("axis " + std::to_string(i) + " has no table");
       untouched *= from[i];
       continue;
     }
@@ -140,16 +139,14 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
     untouched = 1;
     if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
         (!nearest && !reader.read(to[i], from[i], &axis.transposed)))
-      return invalid("`tables` does not suit axis " + std::to_string(i));
+      return kErrors.invalid("`tables` does not suit axis " + std::to_string(i));
   }
   problem.inner = untouched * parts;
   if (static_cast<size_t>(problem.axis_count) != axes.size())
-    return invalid("`axes` must ascend and lie within the rank");
-  if (!reader.fits()) return invalid("`tables` does not match the starts and weights");
+    return kErrors.invalid("`axes` must ascend and lie within the rank");
+  if (!reader.fits()) return kErrors.invalid("`tables` does not match the starts and weights");
 
-  if (const cudaError_t error = run(problem, stream))
-    return ffi::Error::Internal(std::string("jaxops_resize_v1: ") + describe(error));
-  return ffi::Error::Success();
+  return kErrors.of_launch(run(problem, stream));
 }
 
 }  // namespace

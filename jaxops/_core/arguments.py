@@ -53,15 +53,26 @@ def integers(name: str, value: Any) -> int | tuple[int, ...]:
     return tuple(map(int, given)) if isinstance(given, tuple) else int(given)
 
 
+def _within_rank(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        valid = f"Use {-rank} to {rank - 1}." if rank else "Give it an axis first."
+        raise ValueError(f"There is no axis {axis}: x has rank {rank}. {valid}")
+    return axis % rank
+
+
+def one_axis(value: Any, rank: int) -> int:
+    """A non-negative axis."""
+    valid = f"one from {-rank} to {rank - 1}"
+    given = integers(f"axis ({valid})", value)
+    if isinstance(given, tuple):
+        raise TypeError(f"axis={given} is a sequence. Pass {valid}.")
+    return _within_rank(given, rank)
+
+
 def distinct_axes(value: Any, rank: int) -> tuple[int, ...]:
     """Non-negative axes, in the order given."""
     given = integers("axes", value)
-    given = given if isinstance(given, tuple) else (given,)
-    for axis in given:
-        if not -rank <= axis < rank:
-            valid = f"Use {-rank} to {rank - 1}." if rank else "Give it an axis first."
-            raise ValueError(f"axes={given} names axis {axis}, but x has rank {rank}. {valid}")
-    axes = tuple(axis % rank for axis in given)
+    axes = tuple(_within_rank(a, rank) for a in (given if isinstance(given, tuple) else [given]))
     for axis in axes:
         if axes.count(axis) > 1:
             raise ValueError(f"axes={given} repeats axis {axis}. Name each axis once.")

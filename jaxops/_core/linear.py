@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -16,6 +17,8 @@ class LinearPlan(Protocol):
     """A frozen, hashable description of a linear map."""
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]: ...
+
+    def output_dtype(self, dtype: np.dtype) -> np.dtype: ...
 
     def transpose(self) -> Self: ...
 
@@ -38,7 +41,9 @@ def linear_primitive(
             return compiled(x, **params)
 
     def abstract(x: Any, *, plan: Plan, backend: Backend | None) -> Any:
-        return x.update(shape=plan.output_shape(x.shape), weak_type=False)
+        return x.update(
+            shape=plan.output_shape(x.shape), dtype=plan.output_dtype(x.dtype), weak_type=False
+        )
 
     def transpose(cotangent: jax.Array, _: Any, *, plan: Plan, backend: Backend | None) -> Any:
         return [primitive.bind(cotangent, plan=plan.transpose(), backend=backend)]
@@ -52,7 +57,7 @@ def linear_primitive(
 
         def run(x: jax.Array) -> jax.Array:
             if x.size == 0:
-                return jnp.zeros(plan.output_shape(x.shape), x.dtype)
+                return jnp.zeros(plan.output_shape(x.shape), plan.output_dtype(x.dtype))
             return implementation(x, plan)
 
         return mlir.lower_fun(run, multiple_results=False)(ctx, x)

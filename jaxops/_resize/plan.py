@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from jaxops._resize.sampling import Nearest, Sampling
 from jaxops._resize.table import Table
 
@@ -43,6 +45,9 @@ class ResizePlan:
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         lengths = {a.axis: a.outputs for a in self.axes}
         return tuple(lengths.get(axis, length) for axis, length in enumerate(shape))
+
+    def output_dtype(self, dtype: np.dtype) -> np.dtype:
+        return dtype
 
     def transpose(self) -> Self:
         return type(self)(tuple(replace(a, transposed=not a.transposed) for a in self.axes))

@@ -15,7 +15,7 @@ import jax
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
 LIBRARY = BUILD / "emulator.so"
-TARGETS = ["jaxops_resize_v1"]
+TARGETS = ["jaxops_resize_v1", "jaxops_cumsum_v1"]
 
 
 def find_nvcc():
@@ -45,16 +45,18 @@ def load():
     return library
 
 
+def _demangle(symbols):
+    return subprocess.check_output(["c++filt", *symbols], text=True, input="").splitlines()
+
+
 def last_kernel():
-    """The mangled name of the kernel launched last."""
-    return load().last_kernel_symbol().decode()
+    """The name of the kernel launched last."""
+    return _demangle([load().last_kernel_symbol()])[0]
 
 
-def exported_symbols():
+def kernel_templates(family):
+    """The names of all of a family's instantiations. Only kernels take a plan by value."""
     load()
     listing = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
-    return [line.split()[-1] for line in listing.splitlines()]
-
-
-def demangle(symbols):
-    return subprocess.check_output(["c++filt", *symbols], text=True, input="").splitlines()
+    names = _demangle(line.split()[-1] for line in listing.splitlines())
+    return {n for n in names if re.fullmatch(rf"void jaxops::{family}::\w+<.*>\([\w:]+Plan\)", n)}

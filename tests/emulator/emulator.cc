@@ -71,6 +71,12 @@ void run_block() {
 
 void __syncthreads() { swapcontext(&threads[threadIdx.x].context, &scheduler); }
 
+// Blocks run one after another, so a block that waits for another would wait forever.
+void pause_polling() {
+  faulted = threads[threadIdx.x].finished = true;
+  __syncthreads();
+}
+
 char* shared_memory() { return shared.data(); }
 
 void require_aligned(const void* address, int alignment) {
@@ -111,9 +117,10 @@ cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<
   std::fenv_t xla_environment;
   std::fegetenv(&xla_environment);
   std::fesetenv(FE_DFL_ENV);
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block();
+  // Last block first: a kernel must not count on the order.
+  for (blockIdx.x = gridDim.x; blockIdx.x-- > 0;) run_block();
   std::fesetenv(&xla_environment);
-  return faulted ? cudaErrorMisalignedAddress : cudaSuccess;
+  return faulted ? cudaErrorLaunchFailure : cudaSuccess;
 }
 
 }  // namespace jaxops

@@ -1,7 +1,6 @@
 """Every kernel that the dispatch can choose, at the edges of its tiles."""
 
 import itertools
-import re
 from typing import NamedTuple
 
 import jax
@@ -100,7 +99,7 @@ def test_nearest_units(kernels, case):
         reference.check(kernels, shape, "uint8", size, "nearest", **options)
 
 
-def test_the_cases_reach_every_kernel(emulated):
+def test_emulated_cases_reach_every_kernel(emulated):
     """Plans depend on shapes alone, so the GPU runs the kernels that the emulator sees here."""
     launched = set()
 
@@ -118,9 +117,5 @@ def test_the_cases_reach_every_kernel(emulated):
         for shape, size, options in directions(case, "nearest"):
             launch(shape, "uint8", size, "nearest", options)
 
-    symbols = emulator.exported_symbols()
-    names = dict(zip(symbols, emulator.demangle(symbols), strict=True))
-    # Only kernels take a plan by value. The one that is no template needs test_large.py's sizes.
-    built = {s for s, name in names.items() if re.fullmatch(r"void [\w:]+<.*>\([\w:]+Plan\)", name)}
-    assert launched <= built
-    assert sorted(names[s] for s in built - launched) == []
+    # direct_nearest, the one kernel that is no template, needs the sizes of test_large.py.
+    assert launched == emulator.kernel_templates("resize")

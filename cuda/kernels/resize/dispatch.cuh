@@ -1,24 +1,11 @@
-// Turns run-time choices into template arguments.
+// The template arguments of the resize kernels.
 #pragma once
 
-#include <type_traits>
-
+#include "common/dispatch.h"
 #include "common/elements.cuh"
 #include "kernels/resize/tiling.h"
 
 namespace jaxops::resize {
-
-template <class T>
-struct Type {
-  using type = T;
-};
-
-template <auto kFirst, auto... kRest, class Visit>
-cudaError_t with_constant(decltype(kFirst) value, Visit visit) {
-  if (value == kFirst) return visit(std::integral_constant<decltype(kFirst), kFirst>{});
-  if constexpr (sizeof...(kRest) > 0) return with_constant<kRest...>(value, visit);
-  return cudaErrorInvalidValue;
-}
 
 template <class Visit>
 cudaError_t with_access(Access access, Visit visit) {

@@ -5,8 +5,6 @@
 namespace jaxops::resize {
 namespace {
 
-constexpr int kLineBytes = 128;
-
 Access access_for(const Geometry& g, int across_taps) {
   const auto divides = [&](int64_t length, Access access) {
     return length % expand_columns(g.element_bytes, across_taps, access) == 0;

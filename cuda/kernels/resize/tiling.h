@@ -23,17 +23,8 @@ constexpr int64_t kMaxIndex = int64_t{1} << 30;
 
 constexpr int window_for(int taps) { return taps <= 2 ? taps : kMaxWindow; }
 
-constexpr int sum_bytes(int element_bytes) { return element_bytes == 8 ? 8 : 4; }
-
-// The size of equal parts, as few as `largest` allows.
-constexpr int64_t even_part(int64_t total, int64_t largest) {
-  return ceil_div(total, ceil_div(total, largest));
-}
-
 inline bool fits_tiled_kernels(const Geometry& g) {
-  const auto addresses =
-      reinterpret_cast<uintptr_t>(g.input) | reinterpret_cast<uintptr_t>(g.output);
-  return addresses % kVectorBytes == 0 && g.planes < kMaxIndex && g.input_row() < kMaxIndex &&
+  return on_vectors(g.input, g.output) && g.planes < kMaxIndex && g.input_row() < kMaxIndex &&
          g.output_row() < kMaxIndex;
 }
 

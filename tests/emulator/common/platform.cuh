@@ -28,6 +28,7 @@ void __syncthreads();
 char* shared_memory();
 void queue_copy(void* shared, const void* global);
 void commit_copies();
+void pause_polling();
 void finish_copies(int pending);
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread);
 void require_aligned(const void* address, int alignment);
@@ -40,6 +41,11 @@ inline cudaError_t query_device(DeviceLimits* limits) {
 }
 
 inline const char* describe(cudaError_t) { return "the emulated launch failed"; }
+
+inline cudaError_t fill_async(void* address, int byte, size_t count, cudaStream_t) {
+  memset(address, byte, count);
+  return cudaSuccess;
+}
 
 template <class Params>
 cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_t, Params params) {
@@ -70,6 +76,18 @@ T* pinned(T* pointer) {
 
 // Reads the byte, so that an address outside the array shows.
 inline void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
+
+template <class Word>
+Word load_relaxed(const Word* address) {
+  return __ldg(address);
+}
+
+template <class Word>
+void store_relaxed(Word* address, Word word) {
+  __stcs(address, word);
+}
+
+inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
 
 template <bool kThroughL1>
 void copy_async(uint4* shared, const void* global) {

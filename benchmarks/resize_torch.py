@@ -2,22 +2,16 @@
 
 import multiprocessing
 import os
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from torch.nn.functional import interpolate
 
-from benchmarks.workloads import Workload
+from benchmarks.operands import Call, random_tensor
+from benchmarks.workloads import ResizeWorkload
 
 
-def random_tensor(shape: list[int], dtype: str) -> torch.Tensor:
-    if dtype == "uint8":
-        return torch.randint(256, shape, dtype=torch.uint8, device="cuda")
-    return torch.randn(shape, dtype=getattr(torch, dtype), device="cuda")
-
-
-def calls(w: Workload, *, compiled: bool) -> dict[str, Callable[[], object]]:
+def calls(w: ResizeWorkload, *, compiled: bool) -> dict[str, Call]:
     """One call for each of the workload's directions."""
     mode = {"linear": ["linear", "bilinear", "trilinear"][len(w.size) - 1], "cubic": "bicubic"}
     flags = {"align_corners": w.align_corners, "antialias": w.antialias} if w.method in mode else {}
@@ -38,21 +32,21 @@ def calls(w: Workload, *, compiled: bool) -> dict[str, Callable[[], object]]:
     function = torch.compile(resize, dynamic=False) if compiled else resize
     x = channels_first(w.shape)
     if "gradient" not in w.directions:
-        return {"forward": lambda: function(x)}
+        return {"forward": Call(lambda: function(x))}
     y, cotangent = function(x.requires_grad_()), channels_first(w.output_shape)
     return {
-        "forward": lambda: function(x),
-        "gradient": lambda: torch.autograd.grad(y, x, cotangent, retain_graph=True),
+        "forward": Call(lambda: function(x)),
+        "gradient": Call(lambda: torch.autograd.grad(y, x, cotangent, retain_graph=True)),
     }
 
 
-def _compile(w: Workload) -> None:
+def _compile(w: ResizeWorkload) -> None:
     for call in calls(w, compiled=True).values():
-        call()
+        call.run()
     torch.cuda.empty_cache()
 
 
-def fill_compile_cache(workloads: list[Workload]) -> None:
+def fill_compile_cache(workloads: list[ResizeWorkload]) -> None:
     """Compiles in parallel. The timed process tunes the kernels again, alone on the GPU."""
     os.environ["TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE"] = "0"
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"

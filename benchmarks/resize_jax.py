@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 import jaxops
-from benchmarks.workloads import Workload
+from benchmarks.workloads import ResizeWorkload
 
-Resize = Callable[[jax.Array, Workload], jax.Array]
+Resize = Callable[[jax.Array, ResizeWorkload], jax.Array]
 
 
 def with_jaxops(backend: str) -> Resize:
@@ -23,13 +23,13 @@ def with_jaxops(backend: str) -> Resize:
     )
 
 
-def with_jax_image(x: jax.Array, w: Workload) -> jax.Array:
+def with_jax_image(x: jax.Array, w: ResizeWorkload) -> jax.Array:
     """The nearest equivalent: it has no align_corners, and its cubic and nearest differ."""
     y = jax.image.resize(x, w.output_shape, w.method, antialias=w.antialias)
     return y if y.dtype == x.dtype else jnp.clip(jnp.round(y), 0, 255).astype(x.dtype)
 
 
-def compile_program(resize: Resize, w: Workload, direction: str) -> jax.stages.Compiled:
+def compile_program(resize: Resize, w: ResizeWorkload, direction: str) -> jax.stages.Compiled:
     def forward(x: jax.Array) -> jax.Array:
         return resize(x, w)
 

@@ -1,0 +1,38 @@
+"""Random operands on the GPU, and the calls that are timed on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import torch
+
+
+@dataclass(frozen=True)
+class Call:
+    run: Callable[[], object]
+    scratch_bytes: int | None = None  # Where it is known.
+
+
+# Makes its operands, and gives a call for each direction.
+Contender = Callable[[], dict[str, Call]]
+
+
+def random_tensor(shape: list[int], dtype: str) -> torch.Tensor:
+    torch_dtype = getattr(torch, dtype)
+    if torch_dtype.is_floating_point or torch_dtype.is_complex:
+        return torch.randn(shape, dtype=torch_dtype, device="cuda")
+    return torch.randint(
+        {"bool": 2, "uint8": 256}.get(dtype, 128), shape, dtype=torch_dtype, device="cuda"
+    )
+
+
+def jax_call(program: jax.stages.Compiled) -> Call:
+    (((operand,), _)) = program.args_info
+    tensor = random_tensor(list(operand.shape), operand.dtype.name)
+    torch.cuda.synchronize()
+    x = jax.dlpack.from_dlpack(tensor)
+    return Call(lambda: program(x), program.memory_analysis().temp_size_in_bytes)
+
+
+def jax_contender(programs: dict[str, jax.stages.Compiled]) -> Contender:
+    return lambda: {direction: jax_call(program) for direction, program in programs.items()}

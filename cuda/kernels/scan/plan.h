@@ -1,0 +1,68 @@
+// Tiles for the scan kernels. They depend on the shape and the type alone, not even on the device,
+// and so does the order of addition.
+#pragma once
+
+#include "common/arithmetic.h"
+#include "common/device_limits.h"
+#include "kernels/scan/problem.h"
+
+namespace jaxops::scan {
+
+// ---- Walk: a thread sums down a few columns from end to end.
+
+constexpr int kWalkThreads = 128;
+
+struct WalkPlan {
+  Problem problem;
+  LaunchShape launch;
+  bool vectors;
+  int64_t row_threads;
+};
+
+bool prefers_walk(const Problem& problem);
+WalkPlan plan_walk(const Problem& problem);
+cudaError_t launch_walk(const WalkPlan& plan, cudaStream_t stream);
+
+// ---- Tile: a block stages `rows` by `width` elements in shared memory.
+
+constexpr int kMaxTileThreads = 512;
+constexpr int kTicketBytes = 16;  // The start of the scratch; the nodes follow.
+
+// How a tile moves between global and shared memory.
+enum class Transfer {
+  kRun,       // It is contiguous: in vectors, with single elements at a misaligned end.
+  kVectors,   // Row by row, in vectors.
+  kElements,  // Row by row, one element at a time.
+};
+
+// The rows that one thread sums. With one more than fill all banks, no width has bank conflicts.
+constexpr int run_length(int element_bytes) { return 4 * kWarp / element_bytes + 1; }
+
+// A published sum needs a spare bit pattern, which full-width integers lack.
+constexpr int node_bytes(Element element, int element_bytes) {
+  const bool full_width = element == Element::kInt32 || element == Element::kInt64;
+  return sum_bytes(element_bytes) * (full_width ? 2 : 1);
+}
+
+struct TilePlan {
+  Problem problem;
+  LaunchShape launch;
+  Transfer transfer;
+  FastDivisor width;      // Columns. A thread has one column of one group of rows.
+  FastDivisor row_units;  // Vectors or elements in a row of the tile.
+  int groups;
+  int rows;
+  // Either a tile holds whole lines, or a line takes several tiles, which look back.
+  int lines_per_tile;
+  int tiles_per_line;
+  FastDivisor segment;        // The rows from one restart of the sum to the next.
+  FastDivisor strips, lines;  // The digits of a tile's number, lowest first; then along the line.
+  int radix_bits;             // Of the tree of sums.
+  int64_t nodes_per_column;
+  int sums_offset;  // Bytes into shared memory; the tile is first.
+};
+
+TilePlan plan_tile(const Problem& problem);
+cudaError_t launch_tile(const TilePlan& plan, cudaStream_t stream);
+
+}  // namespace jaxops::scan

@@ -1,0 +1,31 @@
+// Chooses the kernel.
+#include "common/platform.cuh"
+#include "kernels/scan/plan.h"
+
+namespace jaxops::scan {
+namespace {
+
+int64_t scratch_of(const TilePlan& plan) {
+  const Problem& p = plan.problem;
+  if (plan.tiles_per_line == 1) return 0;
+  return kTicketBytes +
+         p.lines * plan.nodes_per_column * p.inner * node_bytes(p.element, p.element_bytes);
+}
+
+}  // namespace
+
+int64_t scratch_needed(const Problem& problem) {
+  return prefers_walk(problem) ? 0 : scratch_of(plan_tile(problem));
+}
+
+cudaError_t run(const Problem& problem, cudaStream_t stream) {
+  if (prefers_walk(problem)) return launch_walk(plan_walk(problem), stream);
+  const TilePlan plan = plan_tile(problem);
+  // Every call starts from empty nodes, whatever a graph replay or a loop left in the scratch.
+  if (const int64_t bytes = scratch_of(plan)) {
+    if (cudaError_t error = fill_async(problem.scratch, 0xff, bytes, stream)) return error;
+  }
+  return launch_tile(plan, stream);
+}
+
+}  // namespace jaxops::scan

@@ -1,0 +1,6 @@
+"""The cumsum primitive. Its transpose is the same scan in the other direction."""
+
+from jaxops._core.linear import linear_primitive
+from jaxops._scan import cuda, xla
+
+cumsum_p = linear_primitive("jaxops_cumsum", {"cuda": cuda.cumsum, "xla": xla.cumsum})

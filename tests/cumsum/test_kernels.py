@@ -1,0 +1,85 @@
+"""Every scan kernel, at the edges of its tiles."""
+
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests import emulator, reference
+
+# Input and result.
+TYPES = [(name, name) for name in ["int8", "uint16", "int32", "int64", *reference.FLOATS]]
+TYPES += [("bool", "int32"), ("bool", "int64")]
+MODES = [{"exclusive": e, "reverse": r} for e in (False, True) for r in (False, True)]
+
+
+def shapes(group, dtype):
+    """[lines, length, inner]. A thread sums `run` rows; a tile has 256 threads."""
+    size = jnp.dtype(dtype).itemsize
+    run, strip, vector = 128 // size + 1, 128 // size, 16 // size
+    tile, strip_rows = 256 * run, 256 // strip * run
+    return {
+        "short lines": [
+            (tile // 3, 7, 1),
+            (700, run, 1),
+            (300, run + 1, 1),
+            (9, 1, 1),
+            (90, 192, 3),
+        ],
+        "a line a tile": [(3, tile - 1, 1), (2, tile, 1), (5, tile // 2 + 1, 1), (1, 2, 1)],
+        "long lines": [(3, tile + 1, 1), (2, 3 * tile, 1), (1, 34 * tile + 5, 1), (2, tile, 3)],
+        "strips": [
+            (2, strip_rows, 2 * strip + vector),
+            (3, strip_rows + 1, 2 * strip + 1),
+            (1, 18 * strip_rows - 1, strip + vector),
+            (11, 50, strip + 3),
+            (1, 40, 700),
+        ],
+        "walk": [(3, 7, 2 * strip), (2, 8, strip + 1), (5, 9, 9 * strip), (2, 32, 9 * strip - 1)],
+    }[group]
+
+
+GROUPS = ["short lines", "a line a tile", "long lines", "strips", "walk"]
+
+
+def whole_numbers(shape, dtype):
+    """Their sums are exact in any order, so one wrong or missing term shows in any float type."""
+    rng = np.random.default_rng(0)
+    if dtype == "bool":
+        return rng.random(shape) < 0.5
+    if jnp.issubdtype(dtype, jnp.integer):
+        limits = np.iinfo(dtype)
+        return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    # Differences of a bounded sequence, so that the sums stay small.
+    return np.diff(rng.integers(0, 100, shape), axis=1, prepend=0).astype(jnp.dtype(dtype))
+
+
+def check(run, shape, types, modes=MODES):
+    x = whole_numbers(shape, types[0])
+    results = run(lambda x: [run.cumsum(x, 1, dtype=types[1], **mode) for mode in modes], x)
+    for result, mode in zip(results, modes, strict=True):
+        expected = reference.cumsum(x, 1, dtype=types[1], **mode)
+        assert result.dtype == jnp.dtype(types[1])
+        np.testing.assert_array_equal(result.astype(expected.dtype), expected, f"{shape} {mode}")
+
+
+@pytest.mark.parametrize("types", TYPES, ids="-".join)
+@pytest.mark.parametrize("group", GROUPS)
+def test_tile_edges(kernels, group, types):
+    for shape in shapes(group, types[1]):
+        check(kernels, shape, types)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_three_levels_of_look_back(kernels, dtype):
+    check(kernels, (1, 260 * 272, 128 // np.dtype(dtype).itemsize), (dtype, dtype), MODES[:1])
+
+
+def test_emulated_cases_reach_every_kernel(emulated):
+    launched = set()
+    for types, group in itertools.product(TYPES, ["a line a tile", "walk"]):
+        for shape in shapes(group, types[1]):
+            check(emulated, shape, types, MODES[:1])
+            launched.add(emulator.last_kernel())
+    assert launched == emulator.kernel_templates("scan")
