@@ -1,4 +1,4 @@
-"""The demo and the examples in the README and the docstrings."""
+"""The examples, and those in the README and the docstrings."""
 
 import doctest
 import re
@@ -41,3 +41,9 @@ def test_docstring_examples(function):
         results = doctest.DocTestRunner().run(examples)
     assert results.attempted > 0
     assert results.failed == 0
+
+
+def test_top_p():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/top_p.py"], text=True)
+    drawn = [int(count) for count in re.findall(r"drawn (\d+)", printed)]
+    assert drawn == [0, pytest.approx(6250, abs=200), 0, pytest.approx(3750, abs=200)]
