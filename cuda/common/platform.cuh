@@ -90,20 +90,20 @@ __device__ inline void store_relaxed(Word* address, Word word) {
                                                                     cuda::memory_order_relaxed);
 }
 
-#ifndef PAUSE
-#define PAUSE 100
-#endif
-__device__ inline void pause_polling() { __nanosleep(PAUSE); }
+__device__ inline void pause_polling() { __nanosleep(100); }
 
 #if __CUDA_ARCH__ >= 800
 
-// Starts a copy of one aligned vector from global to shared memory.
-template <bool kThroughL1>
-__device__ inline void copy_async(uint4* shared, const void* global) {
+// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Only 16 can bypass L1.
+template <bool kThroughL1, class Word>
+__device__ inline void copy_async(Word* shared, const void* global) {
   const uint32_t target = __cvta_generic_to_shared(shared);
   if constexpr (kThroughL1) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global),
+                 "n"(sizeof(Word))
+                 : "memory");
   } else {
+    static_assert(sizeof(Word) == 16);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
   }
 }
@@ -118,9 +118,9 @@ __device__ inline void await_copies() {
 
 #else  // Before Ampere the copies are synchronous.
 
-template <bool kThroughL1>
-__device__ inline void copy_async(uint4* shared, const void* global) {
-  *shared = *static_cast<const uint4*>(global);
+template <bool kThroughL1, class Word>
+__device__ inline void copy_async(Word* shared, const void* global) {
+  *shared = *static_cast<const Word*>(global);
 }
 
 __device__ inline void commit_copies() {}

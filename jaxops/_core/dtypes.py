@@ -7,6 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 
 
+def bit_width(dtype: np.dtype) -> int:
+    if jnp.issubdtype(dtype, jnp.integer):
+        return int(jnp.iinfo(dtype).bits)
+    return int(jnp.finfo(dtype).bits) if jnp.issubdtype(dtype, jnp.floating) else 8 * dtype.itemsize
+
+
 def sum_dtype(dtype: np.dtype) -> np.dtype:
     """The narrowest of float32, float64 and their complex forms that holds `dtype`."""
     if jnp.issubdtype(dtype, jnp.complexfloating):

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxops._core.dtypes import rounded_once, sum_dtype
+from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
 from jaxops._resize.plan import ResizePlan
 from jaxops._resize.table import Fold, Table
 
@@ -72,7 +72,7 @@ def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     if plan.moves_bits:
         # XLA packs narrower types several to a byte.
-        direct = x.dtype == bool or jax.dtypes.itemsize_bits(x.dtype) >= 8
+        direct = bit_width(x.dtype) >= 8
     else:
         direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= AXES_PER_CALL
     if direct:

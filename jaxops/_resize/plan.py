@@ -24,6 +24,9 @@ class AxisPlan:
     def outputs(self) -> int:
         return self.sampling.inputs if self.transposed else self.sampling.outputs
 
+    def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (*shape[: self.axis], self.outputs, *shape[self.axis + 1 :])
+
     def table(self) -> Table:
         table = self.sampling.table()
         return table.transpose() if self.transposed else table
@@ -43,8 +46,9 @@ class ResizePlan:
         return all(isinstance(a.sampling, Nearest) and not a.transposed for a in self.axes)
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        lengths = {a.axis: a.outputs for a in self.axes}
-        return tuple(lengths.get(axis, length) for axis, length in enumerate(shape))
+        for axis in self.axes:
+            shape = axis.output_shape(shape)
+        return shape
 
     def output_dtype(self, dtype: np.dtype) -> np.dtype:
         return dtype

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.dtypes import rounded_once, sum_dtype
+from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops._resize.table import Table
 
@@ -19,7 +19,7 @@ ArrayLike = jax.Array | np.ndarray
 
 
 def _take(x: jax.Array, indices: ArrayLike, axis: int) -> jax.Array:
-    bits = jax.dtypes.itemsize_bits(x.dtype)
+    bits = bit_width(x.dtype)
     if jnp.issubdtype(x.dtype, jnp.floating) and bits in (8, 16):
         # On the CPU, XLA would first widen the whole array, which is slow and alters NaNs.
         taken = _take(lax.bitcast_convert_type(x, jnp.dtype(f"uint{bits}")), indices, axis)
@@ -56,7 +56,7 @@ def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
         # A zero weight is no tap: multiplying by it would spread NaN and infinity.
         return total + jnp.where(weight != 0, term, 0)
 
-    total = jnp.zeros_like(x, wide, ResizePlan((plan,)).output_shape(x.shape))
+    total = jnp.zeros_like(x, wide, plan.output_shape(x.shape))
     if table.width > UNROLLED_TAPS:
         total = lax.fori_loop(0, table.width, add_tap, total, unroll=UNROLLED_TAPS // 2)
     else:
@@ -68,19 +68,19 @@ def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
 def _blend_axis_and_store(x: jax.Array, plan: AxisPlan) -> jax.Array:
     """Keeps the pass out of the next one's fusion, which would redo it for every tap."""
     blend = jax.jit(partial(_blend_axis, plan=plan))
+    shape = plan.output_shape(x.shape)
+
+    def as_matrix(x: jax.Array) -> jax.Array:
+        y: jax.Array = blend(x).reshape(-1, math.prod(shape[plan.axis + 1 :]))
+        return y
 
     def in_branch(x: jax.Array) -> jax.Array:
         # XLA drops barriers before it fuses for the CPU, but nothing fuses out of a branch. As a
         # matrix, the result cannot carry the gather's transposed layout on to the next pass.
-        result = blend.eval_shape(x)
-        matrix = math.prod(result.shape[: plan.axis + 1]), math.prod(result.shape[plan.axis + 1 :])
         y: jax.Array = lax.cond(
-            lax.optimization_barrier(True),
-            lambda x: blend(x).reshape(matrix),
-            lambda x: jnp.zeros_like(x, result.dtype, matrix),
-            x,
+            lax.optimization_barrier(True), as_matrix, lambda x: jnp.zeros_like(as_matrix(x)), x
         )
-        return y.reshape(result.shape)
+        return y.reshape(shape)
 
     y: jax.Array = lax.platform_dependent(
         x, cpu=in_branch, default=lambda x: lax.optimization_barrier(blend(x))

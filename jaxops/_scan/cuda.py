@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._core.dtypes import bit_width
 from jaxops._scan.plan import ScanPlan
 from jaxops._scan.xla import widened
 
@@ -32,6 +33,6 @@ def _call_kernels(x: jax.Array, plan: ScanPlan, dtype: np.dtype) -> jax.Array:
 
 def cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
     fewest_bits = 8 if jnp.issubdtype(plan.dtype, jnp.integer) else 16
-    if jax.dtypes.itemsize_bits(plan.dtype) >= fewest_bits:
+    if bit_width(plan.dtype) >= fewest_bits:
         return _call_kernels(x, plan, plan.dtype)
     return widened(lambda x: _call_kernels(x, plan, x.dtype), x, plan.dtype)

@@ -15,10 +15,10 @@ MODES = [{"exclusive": e, "reverse": r} for e in (False, True) for r in (False, 
 
 
 def shapes(group, dtype):
-    """[lines, length, inner]. A thread sums `run` rows; a tile has 256 threads."""
+    """[lines, length, inner]. A thread sums `run` rows; a tile has 256 or 512 threads."""
     size = jnp.dtype(dtype).itemsize
-    run, strip, vector = 128 // size + 1, 128 // size, 16 // size
-    tile, strip_rows = 256 * run, 256 // strip * run
+    run, strip, vector = max(132, 128 + size) // size, 128 // size, 16 // size
+    tile, strip_rows = 256 * run, 256 // strip * (strip + 1)
     return {
         "short lines": [
             (tile // 3, 7, 1),
@@ -28,11 +28,12 @@ def shapes(group, dtype):
             (90, 192, 3),
         ],
         "a line a tile": [(3, tile - 1, 1), (2, tile, 1), (5, tile // 2 + 1, 1), (1, 2, 1)],
-        "long lines": [(3, tile + 1, 1), (2, 3 * tile, 1), (1, 34 * tile + 5, 1), (2, tile, 3)],
+        "long lines": [(3, tile + 1, 1), (2, 3 * tile, 1), (1, 68 * tile + 5, 1), (2, tile, 3)],
         "strips": [
             (2, strip_rows, 2 * strip + vector),
             (3, strip_rows + 1, 2 * strip + 1),
-            (1, 18 * strip_rows - 1, strip + vector),
+            (1, 36 * strip_rows - 1, strip + vector),
+            (1, 26 * strip_rows, 8 * strip + 1),
             (11, 50, strip + 3),
             (1, 40, 700),
         ],
@@ -73,7 +74,7 @@ def test_tile_edges(kernels, group, types):
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_three_levels_of_look_back(kernels, dtype):
-    check(kernels, (1, 260 * 272, 128 // np.dtype(dtype).itemsize), (dtype, dtype), MODES[:1])
+    check(kernels, (1, 260 * 544, 128 // np.dtype(dtype).itemsize), (dtype, dtype), MODES[:1])
 
 
 def test_emulated_cases_reach_every_kernel(emulated):

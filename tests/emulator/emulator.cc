@@ -23,6 +23,7 @@ constexpr int kMaxThreads = 1024;
 struct Copy {
   void* target;
   const void* source;
+  int bytes;
 };
 
 struct Thread {
@@ -83,10 +84,10 @@ void require_aligned(const void* address, int alignment) {
   faulted |= reinterpret_cast<uintptr_t>(address) % alignment != 0;
 }
 
-void queue_copy(void* target, const void* source) {
-  require_aligned(target, kVectorBytes);
-  require_aligned(source, kVectorBytes);
-  threads[threadIdx.x].uncommitted.push_back({target, source});
+void queue_copy(void* target, const void* source, int bytes) {
+  require_aligned(target, bytes);
+  require_aligned(source, bytes);
+  threads[threadIdx.x].uncommitted.push_back({target, source, bytes});
 }
 
 void commit_copies() {
@@ -97,7 +98,7 @@ void commit_copies() {
 void finish_copies(int pending) {
   auto& groups = threads[threadIdx.x].committed;
   for (; groups.size() > static_cast<size_t>(pending); groups.pop_front()) {
-    for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, kVectorBytes);
+    for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, copy.bytes);
   }
 }
 

@@ -63,7 +63,7 @@ GROUPS |= {
 # Nearest moves pixels in units of 1 to 16 bytes, which these channel counts of uint8 select.
 BIT_CASES = [
     Case((3, 4, 100, channels), (3, 9, width, channels))
-    for channels in (1, 2, 4, 8, 48)
+    for channels in (1, 2, 3, 4, 6, 8, 12, 24, 48)
     for width in (255, 256, 257)
 ]
 

@@ -196,6 +196,12 @@ def test_poison_reaches_only_its_taps(run, poison, channels, size, method, flags
         np.testing.assert_allclose(y[~reached], theirs(x, **extra, **options)[~reached], atol=1e-5)
 
 
+@pytest.mark.parametrize("method", SMOOTH)
+def test_a_constant_that_the_compiler_can_see(run, method):
+    y = run(lambda: run.resize(jnp.ones((2, 8, 8, 3)), (16, 16), method))
+    np.testing.assert_allclose(y, 1, 1e-14)
+
+
 def test_one_nan_spoils_sixteen_outputs(run):
     x = np.zeros((64, 64), np.float32)
     x[30, 30] = np.nan

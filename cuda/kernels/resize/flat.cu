@@ -7,7 +7,9 @@
 
 namespace jaxops::resize {
 
-template <class T>
+// With kWholePixels an element is a pixel and a store spans two rows at most, so one division
+// serves a store.
+template <class T, bool kWholePixels>
 __global__ void __launch_bounds__(kFlatThreads)
     nearest_flat(const __grid_constant__ FlatPlan plan) {
   constexpr int N = kFlatStoreBytes / sizeof(T);
@@ -19,7 +21,8 @@ __global__ void __launch_bounds__(kFlatThreads)
   const int first_column = first - int64_t{first_row} * plan.row_length.value();
 
   auto* rows = reinterpret_cast<const T**>(shared_memory());
-  const int last_row = plan.row_length.divide(first_column + count - 1).quotient;
+  // One more than is written, which after the array's last row is its first again.
+  const int last_row = plan.row_length.divide(first_column + count - 1).quotient + 1;
 #pragma unroll 1
   for (int i = threadIdx.x; i <= last_row; i += kFlatThreads) {
     const T* row = static_cast<const T*>(plan.input);
@@ -34,22 +37,39 @@ __global__ void __launch_bounds__(kFlatThreads)
   }
 
   const int thread = threadIdx.x;
-  int row_of[kElements], source[kElements];
+  const unsigned last_input = plan.across.inputs - 1;
+  int row_of[kElements], source[kElements], in_first_row[kStores];
 #pragma unroll
   for (int i = 0; i < kElements; ++i) {
-    const int index = min((i / N * kFlatThreads + thread) * N + i % N, count - 1);
+    const int store = i / N, e = i % N;
+    const int index = min((store * kFlatThreads + thread) * N + (kWholePixels ? 0 : e), count - 1);
     const auto [row, column] = plan.row_length.divide(first_column + index);
-    const auto [pixel, channel] = plan.channels.divide(column);
-    const unsigned start = __ldg(element_at(plan.across.starts, pixel));
     row_of[i] = row;
-    source[i] = min(start, plan.across.inputs - 1u) * plan.channels.value() + channel;
+    if constexpr (kWholePixels) {
+      in_first_row[store] = plan.row_length.value() - column;
+      const int32_t* const starts = element_at(plan.across.starts, column);
+      const int32_t* const wrapped = starts - plan.row_length.value();
+      source[i] =
+          min(static_cast<unsigned>(__ldg((e < in_first_row[store] ? starts : wrapped) + e)),
+              last_input);
+    } else {
+      const auto [pixel, channel] = plan.channels.divide(column);
+      const unsigned start = __ldg(element_at(plan.across.starts, pixel));
+      source[i] = min(start, last_input) * plan.channels.value() + channel;
+    }
   }
   __syncthreads();
 
   Pack<T, N> values[kStores];
 #pragma unroll
-  for (int i = 0; i < kElements; ++i)
-    values[i / N].at[i % N] = __ldg(element_at(rows[row_of[i]], source[i]));
+  for (int i = 0; i < kElements; ++i) {
+    const T* row = rows[row_of[i]];
+    if constexpr (kWholePixels) {
+      const T* const next = rows[row_of[i] + 1];
+      row = i % N < in_first_row[i / N] ? row : next;
+    }
+    values[i / N].at[i % N] = __ldg(element_at(row, source[i]));
+  }
   T* const output = static_cast<T*>(plan.output) + first + thread * N;
   const int remaining = count - thread * N;
 #pragma unroll
@@ -68,7 +88,11 @@ __global__ void __launch_bounds__(kFlatThreads)
 
 cudaError_t launch_flat(const FlatPlan& plan, cudaStream_t stream) {
   return with_bits<1, 2, 4, 8>(plan.element_bytes, [&](auto type) {
-    return launch(nearest_flat<typename decltype(type)::type>, plan.launch, stream, plan);
+    using T = typename decltype(type)::type;
+    const bool whole_pixels =
+        plan.channels.value() == 1 && plan.row_length.value() >= kFlatStoreBytes;
+    return launch(whole_pixels ? nearest_flat<T, true> : nearest_flat<T, false>, plan.launch,
+                  stream, plan);
   });
 }
 

@@ -11,7 +11,7 @@ std::optional<FlatPlan> plan_flat(const Geometry& g) {
     return std::nullopt;
   FlatPlan plan{g.input, g.output, g.element_bytes};
   const int per_block = kFlatThreads * flat_elements(g.element_bytes);
-  const int rows_per_block = ceil_div(per_block, g.output_row()) + 1;
+  const int rows_per_block = ceil_div(per_block, g.output_row()) + 2;
   plan.size = g.output_size();
   plan.launch = {ceil_div(plan.size, per_block), kFlatThreads, rows_per_block * int{sizeof(void*)}};
   if (plan.launch.blocks > INT_MAX) return std::nullopt;

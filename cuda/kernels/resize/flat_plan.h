@@ -10,8 +10,8 @@ namespace jaxops::resize {
 constexpr int kFlatThreads = 128;
 constexpr int kFlatStoreBytes = 8;
 
-// Of one thread. On an H100, 16 rather than 8 takes bfloat16 from 61% of the limit to 72%.
-constexpr int flat_elements(int element_bytes) { return element_bytes <= 2 ? 16 : 8; }
+// Of one thread. Narrow elements need more, to spread its set-up over enough bytes.
+constexpr int flat_elements(int element_bytes) { return std::max(8, 32 / element_bytes); }
 
 struct FlatPlan {
   // An axis before the row, resized or not.

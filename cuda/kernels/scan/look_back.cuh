@@ -134,10 +134,15 @@ class LookBack {
     partials_[threadIdx.x] = partial;
     __syncthreads();
     S sum = 0;
-    if (group == 0) {
-#pragma unroll 8
-      for (int g = 0; g < min(groups, count); ++g)
-        sum += partials_[g * plan_.width.value() + threadIdx.x];
+    // In fours, because every later tile waits for this chain of additions.
+    const int filled = group == 0 ? min(groups, count) : 0;
+#pragma unroll 2
+    for (int g = 0; g < filled; g += 4) {
+      S four[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        four[i] = g + i < filled ? partials_[(g + i) * plan_.width.value() + threadIdx.x] : 0;
+      sum += (four[0] + four[1]) + (four[2] + four[3]);
     }
     __syncthreads();
     return sum;

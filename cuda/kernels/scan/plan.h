@@ -35,9 +35,6 @@ enum class Transfer {
   kElements,  // Row by row, one element at a time.
 };
 
-// The rows that one thread sums. With one more than fill all banks, no width has bank conflicts.
-constexpr int run_length(int element_bytes) { return 4 * kWarp / element_bytes + 1; }
-
 // A published sum needs a spare bit pattern, which full-width integers lack.
 constexpr int node_bytes(Element element, int element_bytes) {
   const bool full_width = element == Element::kInt32 || element == Element::kInt64;
@@ -50,6 +47,7 @@ struct TilePlan {
   Transfer transfer;
   FastDivisor width;      // Columns. A thread has one column of one group of rows.
   FastDivisor row_units;  // Vectors or elements in a row of the tile.
+  FastDivisor run_rows;   // Of one group.
   int groups;
   int rows;
   // Either a tile holds whole lines, or a line takes several tiles, which look back.

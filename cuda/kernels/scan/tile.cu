@@ -15,12 +15,17 @@ __device__ inline void in_batches(T* element, int step, int count, Visit visit) 
   for (; count > 0; --count, element += step) visit(element, std::integral_constant<int, 1>{});
 }
 
+// Leaves out the first `skipped` rows, but reads them: starting later would conflict on banks.
 template <class T>
-__device__ inline Total<T> sum_run(T* run, int step, int count) {
+__device__ inline Total<T> sum_run(T* run, int step, int count, int skipped) {
   Total<T> sum = 0;
   in_batches(run, step, count, [&](T* first, auto size) {
 #pragma unroll
-    for (int i = 0; i < size; ++i) sum += static_cast<Total<T>>(first[i * step]);
+    for (int i = 0; i < size; ++i) {
+      const auto value = static_cast<Total<T>>(first[i * step]);
+      sum += i < skipped ? 0 : value;
+    }
+    skipped -= size;
   });
   return sum;
 }
@@ -51,9 +56,6 @@ __device__ inline void scan_run(T* run, int step, int count, Total<T> before, bo
 // Tiles that look back are numbered in the order in which their blocks start, so that a block never
 // waits for one that the GPU has no room to start.
 __device__ inline int tile_number(const TilePlan& plan, int* shared) {
-#ifdef NO_TICKET
-  return blockIdx.x;
-#endif
   if (plan.tiles_per_line == 1) return blockIdx.x;
   if (threadIdx.x == 0) *shared = atomicAdd(static_cast<int*>(plan.problem.scratch), 1) + 1;
   __syncthreads();
@@ -64,7 +66,6 @@ template <class In, class T>
 __global__ void __launch_bounds__(kMaxTileThreads, sizeof(T) == 8 ? 2 : 3)
     scan_tile(const __grid_constant__ TilePlan plan) {
   using S = Total<T>;
-  constexpr int kRun = run_length(sizeof(T));
   const Problem& p = plan.problem;
   S* sums = reinterpret_cast<S*>(shared_memory() + plan.sums_offset);
   S* spare = sums + blockDim.x;
@@ -76,8 +77,8 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(T) == 8 ? 2 : 3)
   const int thread = threadIdx.x, width = plan.width.value(), segment = plan.segment.value();
   const auto [group, column] = plan.width.divide(thread);
   const bool active = column < tile.columns && group < plan.groups;
-  const int first_row = group * kRun;
-  const int count = active ? max(0, min(kRun, tile.rows - first_row)) : 0;
+  const int run_rows = plan.run_rows.value(), first_row = group * run_rows;
+  const int count = active ? max(0, min(run_rows, tile.rows - first_row)) : 0;
   const int step = p.reverse ? -width : width;
   T* const run =
       tile.staged() + (p.reverse ? tile.rows - 1 - first_row : first_row) * width + column;
@@ -85,13 +86,13 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(T) == 8 ? 2 : 3)
   const bool restarts = plan.lines_per_tile > 1;
   const int carried_rows =
       restarts ? plan.segment.divide(first_row + count).remainder : first_row + count;
-  const int skipped = max(0, count - carried_rows);
   __syncthreads();
 
-  S sum = sum_run(run + skipped * step, step, count - skipped);
+  S sum = sum_run(run, step, count, count - carried_rows);
   // Rows past the tile's end count as zeros, so that the last group ends up with the tile's sum.
-  const int reach = restarts ? (carried_rows + kRun - 1) / kRun : group + 1;
-  const int longest_reach = restarts ? segment / kRun + 1 : plan.groups;
+  const int reach =
+      restarts ? plan.run_rows.divide(carried_rows + run_rows - 1).quotient : group + 1;
+  const int longest_reach = restarts ? plan.run_rows.divide(segment).quotient + 1 : plan.groups;
   sums[thread] = sum;
   __syncthreads();
 #pragma unroll 1

@@ -50,7 +50,13 @@ class Tile {
             *reinterpret_cast<Pack<T, N>*>(staged() + at) = counts;
           }
         },
-        [&](int at, int64_t from) { staged()[at] = load_pack<1>(input + from).at[0]; });
+        [&](int at, int64_t from) {
+          if constexpr (sizeof(In) >= 4) {
+            copy_async<true>(staged() + at, input + from);
+          } else {
+            staged()[at] = load_pack<1>(input + from).at[0];
+          }
+        });
     commit_copies();
     await_copies<0>();
   }
@@ -72,7 +78,7 @@ class Tile {
     if (plan_.transfer == Transfer::kRun) {
       const int size = rows * columns, head = min(size, (N - lead_) % N);
       const int vectors = (size - head) / N, tail = head + vectors * N;
-#pragma unroll 4
+#pragma unroll 8
       for (int at = head + thread * N; at < tail; at += threads * N) vector(at, at);
       if (thread < head) element(thread, thread);
       if (tail + thread < size) element(tail + thread, tail + thread);

@@ -26,7 +26,7 @@ extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
 char* shared_memory();
-void queue_copy(void* shared, const void* global);
+void queue_copy(void* shared, const void* global, int bytes);
 void commit_copies();
 void pause_polling();
 void finish_copies(int pending);
@@ -89,9 +89,9 @@ void store_relaxed(Word* address, Word word) {
 
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
 
-template <bool kThroughL1>
-void copy_async(uint4* shared, const void* global) {
-  queue_copy(shared, global);
+template <bool kThroughL1, class Word>
+void copy_async(Word* shared, const void* global) {
+  queue_copy(shared, global, sizeof(Word));
 }
 
 template <int kPending>
