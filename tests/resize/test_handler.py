@@ -52,3 +52,19 @@ def test_the_untouched_call_runs(kernels):
 def test_a_call_that_contradicts_its_buffers_is_refused(kernels, change, message):
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
         call(kernels, **change)
+
+
+def test_the_documented_format(kernels):
+    """Exported programs hold calls like this one, so it must never change its meaning."""
+    y = call(
+        kernels,
+        x=np.float32([[1, 2, 4, 8]]),
+        shape=(1, 3),
+        # One stored row, repeated twice more, and then the transposed table in full.
+        starts=np.int32([0, 0, 0, 1, 1]),
+        weights=np.float32(
+            [[1, 10, 0, 0], [1, 0, 0, 0], [10, 1, 0, 0], [10, 1, 0, 0], [0, 10, 0, 0]]
+        ).ravel(),
+        tables=np.array([2, 0, 1, 1, 2, 0, 2, 0, 4, 3, 0, 1]),
+    )
+    assert y.tolist() == [[21, 42, 84]]
