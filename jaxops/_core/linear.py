@@ -60,7 +60,10 @@ def linear_primitive(
                 return jnp.zeros(plan.output_shape(x.shape), plan.output_dtype(x.dtype))
             return implementation(x, plan)
 
-        return mlir.lower_fun(run, multiple_results=False)(ctx, x)
+        # Under an explicit mesh, only the result's sharding is typed; XLA works out the rest.
+        sharding = ctx.avals_out[0].sharding
+        body = jax.sharding.auto_axes(run, out_sharding=sharding) if any(sharding.spec) else run
+        return mlir.lower_fun(body, multiple_results=False)(ctx, x)
 
     primitive.def_impl(evaluate)
     primitive.def_abstract_eval(abstract)

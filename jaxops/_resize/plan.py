@@ -9,12 +9,23 @@ import numpy as np
 from jaxops._resize.sampling import Nearest, Sampling
 from jaxops._resize.table import Table
 
+# The starts alone then fill the 2 GiB that a serialized program can hold.
+MAX_TABLE_ROWS = 2**29
+
 
 @dataclass(frozen=True)
 class AxisPlan:
     axis: int
     sampling: Sampling
     transposed: bool = False
+
+    def __post_init__(self) -> None:
+        if self.sampling.stored_rows > MAX_TABLE_ROWS:
+            raise ValueError(
+                f"Resizing axis {self.axis} from length {self.inputs} to {self.outputs} is too "
+                f"large to index: its table can have {MAX_TABLE_ROWS} rows. Resize it in pieces, "
+                "or use 'linear' or 'cubic' with a simple ratio, whose table repeats."
+            )
 
     @property
     def inputs(self) -> int:

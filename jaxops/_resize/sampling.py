@@ -41,6 +41,10 @@ class Nearest:
     spacing: float
     offset: float
 
+    @property
+    def stored_rows(self) -> int:
+        return self.outputs
+
     def table(self) -> Table:
         positions = np.arange(self.outputs).astype(np.float32) + np.float32(self.offset)
         indices = (positions * np.float32(self.spacing)).astype(np.int64)
@@ -65,19 +69,27 @@ class Filtered:
         stretch = self.spacing if self.antialias and self.spacing > 1 else 1
         return math.ceil(2 * self.filter.radius * stretch)
 
-    def table(self) -> Table:
+    @property
+    def _fold(self) -> Fold | None:
         step, period = self.spacing.as_integer_ratio()
         if step == 0 or max(self.inputs, self.outputs) < FOLD_FROM_LENGTH:
-            return self._whole_table()
+            return None
         # Periods kept at each end, so that neither this table nor its transpose folds an edge.
         margin = 4 * self._taps // step + 2
         count = min(self.inputs // step, self.outputs // period) - 2 * margin - 2
-        if count <= 0:
+        return Fold(margin * period, period, step, count) if count > 0 else None
+
+    @property
+    def stored_rows(self) -> int:
+        return self.outputs - (fold.count * fold.period if (fold := self._fold) else 0)
+
+    def table(self) -> Table:
+        if (fold := self._fold) is None:
             return self._whole_table()
         remainder = replace(
-            self, inputs=self.inputs - count * step, outputs=self.outputs - count * period
+            self, inputs=self.inputs - fold.count * fold.step, outputs=self.stored_rows
         )
-        return replace(remainder._whole_table(), fold=Fold(margin * period, period, step, count))
+        return replace(remainder._whole_table(), fold=fold)
 
     def _whole_table(self) -> Table:
         # Positions are integers, in units of 1 / (2 * period): exact at any length, and a tap

@@ -45,23 +45,22 @@ def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
     starts, weights = _unfolded(table, wide)
     along_axis = [-1 if axis == plan.axis else 1 for axis in range(x.ndim)]
 
-    def add_tap(tap: int | jax.Array, total: jax.Array) -> jax.Array:
-        is_static = isinstance(tap, int)
-        weight = (weights if is_static else jnp.asarray(weights))[tap].reshape(along_axis)
-        term = weight * _take(x, starts + (tap if is_static else jnp.int32(tap)), plan.axis).astype(
-            wide
-        )
-        if is_static and table.weights[:, tap].all():
-            return total + term
+    def term(weight: ArrayLike, indices: ArrayLike, has_zeros: bool) -> jax.Array:
+        weight = weight.reshape(along_axis)
+        product = _take(x, indices, plan.axis).astype(wide) * weight
         # A zero weight is no tap: multiplying by it would spread NaN and infinity.
-        return total + jnp.where(weight != 0, term, 0)
+        return jnp.where(weight != 0, product, 0) if has_zeros else product
 
-    total = jnp.zeros_like(x, wide, plan.output_shape(x.shape))
+    def add_tap(tap: jax.Array, total: jax.Array) -> jax.Array:
+        return total + term(jnp.asarray(weights)[tap], starts + jnp.int32(tap), has_zeros=True)
+
+    has_zeros = [not column.all() for column in table.weights.T]
+    total = term(weights[0], starts, has_zeros[0])
     if table.width > UNROLLED_TAPS:
-        total = lax.fori_loop(0, table.width, add_tap, total, unroll=UNROLLED_TAPS // 2)
+        total = lax.fori_loop(1, table.width, add_tap, total, unroll=UNROLLED_TAPS // 2)
     else:
-        for tap in range(table.width):
-            total = add_tap(tap, total)
+        for tap in range(1, table.width):
+            total += term(weights[tap], starts + tap, has_zeros[tap])
     return total
 
 

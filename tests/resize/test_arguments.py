@@ -25,6 +25,7 @@ def shape_after(shape, *args, dtype=np.float32, **options):
         ((2, 3, 4), {"scale": np.float32(1.5), "axes": -1}, (2, 3, 6)),
         ((4, 6), {"size": (8, 9), "method": "BiCubic"}, (8, 9)),
         ((4, 6), {"size": (4, 6)}, (4, 6)),
+        ((2**29,), {"size": 2**30}, (2**30,)),
     ],
 )
 def test_result_shape(shape, options, expected):
@@ -40,6 +41,7 @@ def test_result_shape(shape, options, expected):
         ({"size": (np.nan, 4)}, r"whole numbers.*nan"),
         ({"size": (2**31, 4)}, r"2147483648.*too large to index.*pieces"),
         ({"size": (2**30, 2**30)}, r"1073741824.*too large to index.*pieces"),
+        ({"size": (2**30, 1), "method": "nearest"}, r"4 to 1073741824.*table.*pieces"),
         ({"size": (1, 2, 3, 4, 5)}, r"5 entries.*rank 4"),
         ({"size": ()}, r"at least one axis"),
         ({"scale": np.nan}, r"scale=nan.*finite"),
