@@ -31,7 +31,7 @@ struct Problem {
   int64_t inner;
 };
 
-// Chooses a kernel and enqueues it. Allocates nothing and does not wait.
+// Chooses a kernel and enqueues it. Allocates no GPU memory and does not wait.
 cudaError_t run(const Problem& problem, cudaStream_t stream);
 
 }  // namespace jaxops::resize

@@ -4,6 +4,8 @@
 
 #include <climits>
 #include <cmath>
+#include <map>
+#include <tuple>
 
 namespace jaxops::resize {
 namespace {
@@ -98,6 +100,53 @@ double cost(const ShrinkPlan& plan, const DeviceLimits& device) {
   return cost;
 }
 
+struct Choice {
+  int threads, channels, rows;
+};
+
+std::optional<Choice> cheapest(ShrinkPlan plan, int most_rows, const DeviceLimits& device) {
+  const Geometry& g = plan.geometry;
+  std::optional<Choice> best;
+  double best_cost = 0;
+  for (const int pixel_bytes : {4096, 512, 256, 128, 64, 16}) {
+    if (pixel_bytes < 4096 && pixel_bytes >= g.channels * g.element_bytes) continue;
+    for (const int threads : {64, 128, 192, 256, 384, kMaxShrinkThreads}) {
+      const int channels = pixel_bytes / g.element_bytes;
+      if (!tile_strip(plan, threads, channels)) continue;
+      for (const int rows : {4, 8, 16, 24, 32, 48, 64, 128}) {
+        tile_rows(plan, std::min(rows, most_rows));
+        if (plan.launch.shared_bytes > device.shared_bytes) break;
+        const double estimate = cost(plan, device);
+        if (plan.launch.blocks <= INT_MAX && (!best || estimate < best_cost)) {
+          best = {threads, channels, std::min(rows, most_rows)};
+          best_cost = estimate;
+        }
+        if (rows >= most_rows) break;
+      }
+    }
+  }
+  return best;
+}
+
+// The search can take longer than a small kernel, so each thread remembers its last few.
+std::optional<Choice> remembered_cheapest(const ShrinkPlan& plan, int most_rows,
+                                          const DeviceLimits& device) {
+  const Geometry& g = plan.geometry;
+  const auto of = [](const Taps& t) {
+    return std::tuple(t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead);
+  };
+  const PlaneAxis& outermost = g.plane_axes[std::max(0, g.plane_axis_count - 1)];
+  const auto key = std::tuple(g.channels, g.planes, of(g.across.taps), of(g.walk.taps),
+                              of(g.depth.taps), g.element_bytes, plan.walk_taps, g.plane_axis_count,
+                              outermost.size, outermost.input_stride, outermost.output_stride,
+                              device.multiprocessors, device.shared_bytes);
+  constexpr size_t kRemembered = 64;
+  thread_local std::map<std::decay_t<decltype(key)>, std::optional<Choice>> choices;
+  if (const auto found = choices.find(key); found != choices.end()) return found->second;
+  if (choices.size() == kRemembered) choices.clear();
+  return choices[key] = cheapest(plan, most_rows, device);
+}
+
 }  // namespace
 
 std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& device) {
@@ -111,26 +160,11 @@ std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& dev
   plan.walk_taps = window_for(g.walk.transposed.width);
   plan.depth_taps = FastDivisor(g.depth.taps.width);
   plan.depths = FastDivisor(g.depth.taps.outputs);
-
-  std::optional<ShrinkPlan> best;
-  double best_cost = 0;
-  for (const int pixel_bytes : {4096, 512, 256, 128, 64, 16}) {
-    if (pixel_bytes < 4096 && pixel_bytes >= g.channels * g.element_bytes) continue;
-    for (const int threads : {64, 128, 192, 256, 384, kMaxShrinkThreads}) {
-      if (!tile_strip(plan, threads, pixel_bytes / g.element_bytes)) continue;
-      for (const int rows : {4, 8, 16, 24, 32, 48, 64, 128}) {
-        tile_rows(plan, std::min(rows, most_rows));
-        if (plan.launch.shared_bytes > device.shared_bytes) break;
-        const double estimate = cost(plan, device);
-        if (plan.launch.blocks <= INT_MAX && (!best || estimate < best_cost)) {
-          best = plan;
-          best_cost = estimate;
-        }
-        if (rows >= most_rows) break;
-      }
-    }
-  }
-  return best;
+  const std::optional<Choice> choice = remembered_cheapest(plan, most_rows, device);
+  if (!choice) return std::nullopt;
+  tile_strip(plan, choice->threads, choice->channels);
+  tile_rows(plan, choice->rows);
+  return plan;
 }
 
 }  // namespace jaxops::resize
