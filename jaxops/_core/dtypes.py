@@ -38,3 +38,12 @@ def rounded_once(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> ja
     # int32 needs float64 inside even where the caller has not enabled it.
     with jax.enable_x64(jax.config.read("jax_enable_x64") or sum_dtype(x.dtype) == np.float64):
         return _round(function(x), x.dtype)
+
+
+def widened(function: Callable[[jax.Array], jax.Array], x: jax.Array, dtype: np.dtype) -> jax.Array:
+    """`function` in 32 bits or more, as `dtype`. Floats are rounded once, and integers wrap."""
+    if jnp.issubdtype(dtype, jnp.inexact):
+        wide = sum_dtype(dtype)
+    else:
+        wide = dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+    return function(x.astype(wide)).astype(dtype)

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._core.dtypes import bit_width
+from jaxops._core.dtypes import bit_width, widened
 from jaxops._scan.plan import ScanPlan
-from jaxops._scan.xla import widened
 
 TARGET = "jaxops_cumsum_v1"
 

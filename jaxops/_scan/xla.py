@@ -1,23 +1,11 @@
 """The XLA back end."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from jaxops._core.dtypes import sum_dtype
+from jaxops._core.dtypes import widened
 from jaxops._scan.plan import ScanPlan
-
-
-def widened(scan: Callable[[jax.Array], jax.Array], x: jax.Array, dtype: np.dtype) -> jax.Array:
-    """`scan` in a type of at least 32 bits. Floats are rounded once, and integers wrap."""
-    if jnp.issubdtype(dtype, jnp.inexact):
-        wide = sum_dtype(dtype)
-    else:
-        wide = dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
-    return scan(x.astype(wide)).astype(dtype)
 
 
 def cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
