@@ -53,6 +53,26 @@ def integers(name: str, value: Any) -> int | tuple[int, ...]:
     return tuple(map(int, given)) if isinstance(given, tuple) else int(given)
 
 
+def integer(name: str, value: Any) -> int:
+    given = integers(name, value)
+    if isinstance(given, tuple):
+        raise TypeError(f"{name}={given} is a sequence. Pass one whole number.")
+    return given
+
+
+def integer_tuple(name: str, value: Any) -> tuple[int, ...]:
+    """Static whole numbers. A single one counts as a sequence of one."""
+    given = integers(name, value)
+    return given if isinstance(given, tuple) else (given,)
+
+
+def lengths(name: str, value: Any) -> tuple[int, ...]:
+    given = integer_tuple(name, value)
+    if any(length < 0 for length in given):
+        raise ValueError(f"{name}={given} has a negative length. Use lengths of 0 or more.")
+    return given
+
+
 def _within_rank(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         valid = f"Use {-rank} to {rank - 1}." if rank else "Give it an axis first."
