@@ -1,7 +1,23 @@
-"""Memory-bound array operations for JAX: fast, deterministic, and with PyTorch's numbers."""
+"""Memory-bound array operations for JAX: fast, deterministic, with other frameworks' numbers."""
 
+from jaxops._copy.api import as_strided, as_strided_scatter, strided_copy
+from jaxops._copy.blocks import depth_to_space, space_to_depth
+from jaxops._copy.windows import sliding_window_view
 from jaxops._core.backends import BackendUnavailableError, default_backend
+from jaxops._descriptors.tensor import TensorDescriptor
 from jaxops._resize.api import resize
 from jaxops._scan.api import cumsum
 
-__all__ = ["BackendUnavailableError", "cumsum", "default_backend", "resize"]
+__all__ = [
+    "BackendUnavailableError",
+    "TensorDescriptor",
+    "as_strided",
+    "as_strided_scatter",
+    "cumsum",
+    "default_backend",
+    "depth_to_space",
+    "resize",
+    "sliding_window_view",
+    "space_to_depth",
+    "strided_copy",
+]

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "common/dispatch.h"
 #include "common/platform.cuh"
 
 namespace jaxops {
@@ -45,6 +46,12 @@ struct BitsOfSize<16> {
 };
 template <int kBytes>
 using Bits = typename BitsOfSize<kBytes>::type;
+
+template <int... kSizes, class Visit>
+cudaError_t with_bits(int bytes, Visit visit) {
+  return with_constant<kSizes...>(
+      bytes, [&](auto size) { return visit(Type<Bits<decltype(size)::value>>{}); });
+}
 
 template <class To, class From>
 __device__ inline To bit_cast(const From& from) {

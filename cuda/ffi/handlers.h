@@ -4,3 +4,5 @@
 
 extern "C" XLA_FFI_Error* jaxops_resize_v1(XLA_FFI_CallFrame* frame);
 extern "C" XLA_FFI_Error* jaxops_cumsum_v1(XLA_FFI_CallFrame* frame);
+extern "C" XLA_FFI_Error* jaxops_copy_v1(XLA_FFI_CallFrame* frame);
+extern "C" XLA_FFI_Error* jaxops_overlap_add_v1(XLA_FFI_CallFrame* frame);

@@ -6,17 +6,29 @@ from collections.abc import Collection
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     """`value` as one of `options`, in any letter case."""
     text = value.lower() if isinstance(value, str) else None
-    if text is not None and text in options:
-        return text
-    near = difflib.get_close_matches(text or "", options, n=1)
-    hint = f" Did you mean {near[0]!r}?" if near else ""
+    spellings = {option.lower(): option for option in options}
+    if text in spellings:
+        return spellings[text]
+    near = difflib.get_close_matches(text or "", spellings, n=1)
+    hint = f" Did you mean {spellings[near[0]]!r}?" if near else ""
     raise ValueError(f"Unknown {name} {value!r}.{hint} Use one of {', '.join(map(repr, options))}.")
+
+
+def plain_array(name: str, value: ArrayLike) -> jax.Array:
+    array = jnp.asarray(value)
+    if jnp.issubdtype(array.dtype, jax.dtypes.extended):
+        raise TypeError(
+            f"{name} has dtype {array.dtype}. Pass jax.random.key_data({name}) instead."
+        )
+    return array
 
 
 def _concrete(name: str, value: Any) -> Any:

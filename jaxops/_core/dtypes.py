@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 
 def bit_width(dtype: np.dtype) -> int:
@@ -38,6 +39,16 @@ def rounded_once(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> ja
     # int32 needs float64 inside even where the caller has not enabled it.
     with jax.enable_x64(jax.config.read("jax_enable_x64") or sum_dtype(x.dtype) == np.float64):
         return _round(function(x), x.dtype)
+
+
+def moving_bits(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """`function`, which only moves the elements of arrays of one dtype, with every bit kept."""
+    dtype, bits = arrays[0].dtype, bit_width(arrays[0].dtype)
+    if not jnp.issubdtype(dtype, jnp.floating) or bits not in (8, 16):
+        return function(*arrays)
+    # On the CPU, XLA would first widen the whole array, which is slow and alters NaNs.
+    words = (lax.bitcast_convert_type(array, jnp.dtype(f"uint{bits}")) for array in arrays)
+    return lax.bitcast_convert_type(function(*words), dtype)
 
 
 def widened(function: Callable[[jax.Array], jax.Array], x: jax.Array, dtype: np.dtype) -> jax.Array:

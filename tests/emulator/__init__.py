@@ -15,7 +15,7 @@ import jax
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
 LIBRARY = BUILD / "emulator.so"
-TARGETS = ["jaxops_resize_v1", "jaxops_cumsum_v1"]
+TARGETS = ["jaxops_resize_v1", "jaxops_cumsum_v1", "jaxops_copy_v1", "jaxops_overlap_add_v1"]
 
 
 def find_nvcc():
@@ -59,4 +59,8 @@ def kernel_templates(family):
     load()
     listing = subprocess.check_output(["nm", "-D", "--defined-only", LIBRARY], text=True)
     names = _demangle(line.split()[-1] for line in listing.splitlines())
-    return {n for n in names if re.fullmatch(rf"void jaxops::{family}::\w+<.*>\([\w:]+Plan\)", n)}
+    return {
+        n
+        for n in names
+        if re.fullmatch(rf"void jaxops::{family}::\w+<.*>\([\w:]+Plan(<\w+>)?\)", n)
+    }

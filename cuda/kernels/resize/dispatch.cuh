@@ -12,12 +12,6 @@ cudaError_t with_access(Access access, Visit visit) {
   return with_constant<Access::kChannels, Access::kRow, Access::kRagged>(access, visit);
 }
 
-template <int... kSizes, class Visit>
-cudaError_t with_bits(int bytes, Visit visit) {
-  return with_constant<kSizes...>(
-      bytes, [&](auto size) { return visit(Type<Bits<decltype(size)::value>>{}); });
-}
-
 template <class Visit>
 cudaError_t with_number(Element element, Visit visit) {
   switch (element) {

@@ -1,0 +1,99 @@
+// Simplifies a copy, and chooses its kernel.
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/copy/direct.h"
+#include "kernels/copy/tile_plan.h"
+
+namespace jaxops::copy {
+namespace {
+
+// Below this a launch takes longer than either kernel, so the one with no search is better.
+constexpr int64_t kSmallBytes = 64 * 1024;
+// Rereading the source from further back than this misses L2.
+constexpr int64_t kCachedBytes = 8 << 20;
+
+// Innermost first, without axes of length 1 or that continue the one before.
+void merge(std::vector<Axis>& axes) {
+  std::sort(axes.begin(), axes.end(),
+            [](const Axis& a, const Axis& b) { return a.target_stride < b.target_stride; });
+  size_t count = 0;
+  for (const Axis& axis : axes) {
+    if (axis.length == 1) continue;
+    Axis& last = axes[count ? count - 1 : 0];
+    if (count && axis.source_stride == last.length * last.source_stride &&
+        axis.target_stride == last.length * last.target_stride) {
+      last.length *= axis.length;
+    } else {
+      axes[count++] = axis;
+    }
+  }
+  axes.resize(count);
+}
+
+// Moves the widest element that divides every contiguous run, stride and address.
+void widen(Problem& p) {
+  p.axes.push_back({p.element_bytes, 1, 1});
+  merge(p.axes);
+  p.element_bytes = 1;
+  if (p.axes.empty() || p.axes[0].source_stride != 1 || p.axes[0].target_stride != 1) return;
+  uint64_t multiples = reinterpret_cast<uintptr_t>(p.source) |
+                       reinterpret_cast<uintptr_t>(p.target) | p.axes[0].length | kVectorBytes;
+  for (size_t i = 1; i < p.axes.size(); ++i)
+    multiples |= p.axes[i].source_stride | p.axes[i].target_stride;
+  p.element_bytes = multiples & -multiples;
+  p.axes[0] = {p.axes[0].length / p.element_bytes, p.element_bytes, p.element_bytes};
+  merge(p.axes);
+}
+
+bool prefers_tile(const Problem& p) {
+  int64_t bytes = p.element_bytes;
+  bool rereads_far = false;
+  for (const Axis& axis : p.axes) {
+    rereads_far |= bytes > kCachedBytes && std::abs(axis.source_stride) < kCachedBytes &&
+                   std::abs(p.axes[0].source_stride) > 0;
+    bytes *= axis.length;
+  }
+  if (bytes < kSmallBytes) return false;
+  const Axis& row = p.axes[0];
+  const bool whole_rows = std::abs(row.source_stride) <= p.element_bytes &&
+                          row.length * p.element_bytes >= KNOB(row_bytes, 128);
+  return rereads_far || !whole_rows || p.element_bytes < KNOB(direct_from, 8);
+}
+
+// The kernels index with 32 bits, so a copy that spans more is halved along its widest axis.
+cudaError_t run_in_pieces(Problem p, cudaStream_t stream) {
+  int64_t span = p.element_bytes, widest_span = 0;
+  size_t widest = 0;
+  for (size_t i = 0; i < p.axes.size(); ++i) {
+    const Axis& axis = p.axes[i];
+    const int64_t own =
+        (axis.length - 1) * std::max(std::abs(axis.source_stride), axis.target_stride);
+    span += own;
+    if (own > widest_span) widest = i, widest_span = own;
+  }
+  if (span > kMaxIndex) {
+    Problem rest = p;
+    Axis& axis = p.axes[widest];
+    axis.length = axis.length > 1024 ? round_up(axis.length / 2, kLineBytes) : axis.length / 2;
+    rest.axes[widest].length -= axis.length;
+    rest.source += axis.length * axis.source_stride;
+    rest.target += axis.length * axis.target_stride;
+    if (cudaError_t error = run_in_pieces(std::move(p), stream)) return error;
+    return run_in_pieces(std::move(rest), stream);
+  }
+  merge(p.axes);
+  if (prefers_tile(p)) {
+    if (const TilePlan* tile = plan_tile(p)) return launch_tile(*tile, p, stream);
+  }
+  return launch_direct(p, stream);
+}
+
+}  // namespace
+
+cudaError_t run(Problem problem, cudaStream_t stream) {
+  widen(problem);
+  return run_in_pieces(std::move(problem), stream);
+}
+
+}  // namespace jaxops::copy

@@ -1,0 +1,290 @@
+// Lays a tile out in shared memory, and shares it among the threads with few bank conflicts.
+#include "kernels/copy/tile_plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <optional>
+
+#include "kernels/copy/tile_shape.h"
+
+namespace jaxops::copy {
+namespace {
+
+constexpr int kBanks = 32, kBankBytes = 4;
+// What a block can have on every supported GPU.
+constexpr int kMaxSharedBytes = 64 * 1024;
+
+// Part of a tile's axis: `length` indices, `spacing` apart.
+struct Factor {
+  int axis;
+  int64_t length, spacing;
+};
+
+int64_t largest_divisor(int64_t n, int64_t limit) {
+  int64_t divisor = std::max<int64_t>(1, std::min(n, limit));
+  while (n % divisor) --divisor;
+  return divisor;
+}
+
+// A tile's axes, handed out in factors.
+class Sharing {
+ public:
+  explicit Sharing(const Extents& extents) : left_(extents), spacing_(extents.size(), 1) {}
+
+  // Takes factors along the axes in order, to a product of at most `wanted`, and returns that. With
+  // `whole`, an axis that does not divide well is taken entire.
+  int64_t take(const std::vector<int>& order, int64_t wanted, bool whole, std::vector<Factor>& to) {
+    int64_t taken = 1;
+    for (const int axis : order) {
+      const int64_t room = ceil_div(wanted, taken);
+      int64_t length = largest_divisor(left_[axis], whole ? room : wanted / taken);
+      while (whole && length < std::min(left_[axis], room * 3 / 4)) {
+        do ++length;
+        while (left_[axis] % length);
+      }
+      if (length > 1) to.push_back({axis, length, spacing_[axis]});
+      left_[axis] /= length;
+      spacing_[axis] *= length;
+      taken *= length;
+      if (whole && taken * 4 >= wanted * 3) break;
+    }
+    return taken;
+  }
+
+ private:
+  Extents left_, spacing_;
+};
+
+struct Work {
+  std::vector<Factor> items, steps;
+};
+
+// A warp gets a patch: `along_target` neighbours in the target, by some in the source.
+Work share(const Layouts& layouts, const Extents& extents, int along_target) {
+  int64_t size = 1;
+  for (const int64_t extent : extents) size *= extent;
+  Sharing sharing(extents);
+  Work work;
+  int64_t lanes = sharing.take(layouts.to.order, along_target, true, work.items);
+  lanes *= sharing.take(layouts.from.order, ceil_div(kWarp, lanes), true, work.items);
+  const std::vector<int> outermost_first(layouts.to.order.rbegin(), layouts.to.order.rend());
+  const int64_t steps = std::min<int64_t>(kMaxSteps, size / KNOB(items, 192));
+  sharing.take(outermost_first, steps, false, work.steps);
+  sharing.take(layouts.to.order, size, false, work.items);
+  return work;
+}
+
+std::vector<int64_t> offsets_of(const std::vector<Factor>& factors,
+                                const std::vector<int64_t>& strides, int64_t count) {
+  std::vector<int64_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t rest = i;
+    for (const Factor& factor : factors) {
+      offsets[i] += rest % factor.length * factor.spacing * strides[factor.axis];
+      if (!(rest /= factor.length)) break;
+    }
+  }
+  return offsets;
+}
+
+// The passes through shared memory that the first two warps need for one access each.
+int passes(const Work& work, const std::vector<int64_t>& strides, int element_bytes) {
+  const int lanes = std::min(kWarp, kBanks * kBankBytes / element_bytes);
+  std::vector<int64_t> words = offsets_of(work.items, strides, 2 * kWarp);
+  int total = 0;
+  for (auto first = words.begin(); first != words.end(); first += lanes) {
+    for (auto word = first; word != first + lanes; ++word) *word = *word >> 2;
+    std::sort(first, first + lanes);
+    int hits[kBanks] = {};
+    std::for_each(first, std::unique(first, first + lanes),
+                  [&](int64_t word) { ++hits[word & (kBanks - 1)]; });
+    total += *std::max_element(hits, hits + kBanks);
+  }
+  return total;
+}
+
+// One side of a tile in shared memory.
+struct Placement {
+  std::vector<int64_t> strides;
+  int64_t bytes;
+  double cost;
+};
+
+// `padding[i]` vectors follow each slice along the layout's i-th axis.
+Placement place(const Layout& layout, const Extents& extents, int slack,
+                const std::vector<int>& padding) {
+  const Layout::Rows rows = layout.rows(extents);
+  Placement placement{layout.strides, rows.row_bytes + slack};
+  for (size_t i = rows.row_rank; i < layout.order.size(); ++i) {
+    const int axis = layout.order[i];
+    const int64_t stride = layout.strides[axis];
+    const int64_t pitch = placement.bytes + padding[i] * kVectorBytes +
+                          ((std::abs(stride) - placement.bytes) & (kVectorBytes - 1));
+    placement.strides[axis] = stride < 0 ? -pitch : pitch;
+    placement.bytes += (extents[axis] - 1) * pitch;
+  }
+  return placement;
+}
+
+Placement best_placement(const Layout& layout, const Extents& extents, int slack,
+                         const Work& work) {
+  std::vector<int> padding(layout.order.size());
+  const auto evaluate = [&] {
+    Placement placement = place(layout, extents, slack, padding);
+    placement.cost = passes(work, placement.strides, layout.element_bytes) +
+                     placement.bytes * layout.element_bytes / 4096.0;
+    return placement;
+  };
+  Placement best = evaluate();
+  for (size_t i = layout.rows(extents).row_rank; i < padding.size(); ++i) {
+    if (extents[layout.order[i]] == 1) continue;
+    int chosen = 0;
+    for (const int vectors : {1, 2, 3, 4}) {
+      padding[i] = vectors;
+      if (const Placement other = evaluate(); other.cost < best.cost)
+        best = other, chosen = vectors;
+    }
+    padding[i] = chosen;
+  }
+  return best;
+}
+
+// The most bytes that a row can start past a multiple of 16.
+int greatest_lead(const Problem& p, const Layout& layout, const Extents& extents,
+                  const void* address) {
+  const size_t row_rank = layout.rows(extents).row_rank;
+  uint64_t multiples = kVectorBytes, corner = reinterpret_cast<uintptr_t>(address);
+  for (size_t i = 0; i < layout.order.size(); ++i) {
+    const int axis = layout.order[i];
+    const int64_t stride = layout.strides[axis], length = p.axes[axis].length;
+    if (extents[axis] < length) multiples |= extents[axis] * stride | length * stride;
+    if (i >= row_rank) multiples |= stride;
+    if (stride < 0) corner += (extents[axis] - 1) * stride;
+  }
+  const int spacing = multiples & -multiples;
+  return kVectorBytes - spacing + corner % spacing;
+}
+
+bool describe(const Layout& layout, const Extents& extents, const Placement& placement, int lead,
+              Side& side) {
+  const Layout::Rows rows = layout.rows(extents);
+  side.row_bytes = rows.row_bytes;
+  side.row_vectors = FastDivisor(ceil_div(lead + rows.row_bytes, kVectorBytes));
+  for (size_t i = 0; i < layout.order.size(); ++i) {
+    const int axis = layout.order[i];
+    const int64_t stride = layout.strides[axis], pitch = placement.strides[axis];
+    if (stride < 0) {
+      side.corner -= (extents[axis] - 1) * stride;
+      side.corner_in_shared -= (extents[axis] - 1) * pitch;
+    }
+    if (i >= rows.row_rank && !side.rows.push(extents[axis], std::abs(stride), std::abs(pitch)))
+      return false;
+  }
+  return true;
+}
+
+// Tiles that are neighbours in either buffer run at the same time, and meet in L2.
+bool lay_out_grid(const Problem& p, const Extents& extents, TilePlan& plan) {
+  std::vector<std::pair<int64_t, int>> order;
+  for (size_t a = 0; a < p.axes.size(); ++a) {
+    const Axis& axis = p.axes[a];
+    const int64_t distance = std::min(std::abs(axis.source_stride) * KNOB(grid_source, 8),
+                                      axis.target_stride * KNOB(grid_target, 1));
+    if (extents[a] < axis.length) order.emplace_back(distance * extents[a], a);
+  }
+  if (order.size() > kMaxGridAxes) return false;
+  std::sort(order.begin(), order.end());
+  plan.launch.blocks = 1;
+  for (const auto& [distance, a] : order) {
+    const Axis& axis = p.axes[a];
+    plan.grid[plan.grid_rank++] = {
+        FastDivisor(ceil_div(axis.length, extents[a])),
+        static_cast<int>(extents[a]),
+        static_cast<int>(axis.length - extents[a]),
+        {static_cast<int>(axis.source_stride), static_cast<int>(axis.target_stride)}};
+    plan.launch.blocks *= ceil_div(axis.length, extents[a]);
+  }
+  return true;
+}
+
+std::optional<TilePlan> search(const Problem& p) {
+  const Layouts layouts(p);
+  const Extents extents = choose_extents(p, layouts);
+  const Layout::Rows from_rows = layouts.from.rows(extents), to_rows = layouts.to.rows(extents);
+  const bool scattered_source =
+      from_rows.row_bytes < kVectorBytes &&
+      from_rows.count > to_rows.count * to_rows.row_bytes / (2 * kVectorBytes);
+  if (to_rows.row_bytes < 2 * kVectorBytes || scattered_source) return std::nullopt;
+
+  const int from_lead = greatest_lead(p, layouts.from, extents, p.source);
+  const int to_lead = greatest_lead(p, layouts.to, extents, p.target);
+  // Loads run over both ends of a row, and must not meet those of the next.
+  const int slack = from_lead || from_rows.row_bytes % kVectorBytes ? kVectorBytes - 1 : 0;
+  Work work;
+  Placement from, to;
+  for (const int along_target : {32, 16, 8, 4, 1}) {
+    const Work other = share(layouts, extents, along_target);
+    const Placement other_from = best_placement(layouts.from, extents, slack, other);
+    const Placement other_to = best_placement(layouts.to, extents, 0, other);
+    if (along_target == 32 || other_from.cost + other_to.cost < from.cost + to.cost)
+      work = other, from = other_from, to = other_to;
+  }
+
+  TilePlan plan{};
+  if (!describe(layouts.from, extents, from, from_lead, plan.from) ||
+      !describe(layouts.to, extents, to, to_lead, plan.to) || !lay_out_grid(p, extents, plan))
+    return std::nullopt;
+  plan.to.shared_start = round_up(from.bytes + kVectorBytes, kLineBytes);
+  plan.launch.threads = kTileThreads;
+  plan.launch.shared_bytes = plan.to.shared_start + to.bytes + kVectorBytes;
+  if (plan.launch.shared_bytes > kMaxSharedBytes) return std::nullopt;
+
+  for (const Factor& f : work.items) {
+    if (!plan.items.push(f.length, f.spacing * from.strides[f.axis],
+                         f.spacing * to.strides[f.axis]))
+      return std::nullopt;
+  }
+  int steps = 1;
+  for (const Factor& factor : work.steps) steps *= factor.length;
+  plan.step_count = round_up(steps, kStepGroup);
+  const auto from_steps = offsets_of(work.steps, from.strides, plan.step_count);
+  const auto to_steps = offsets_of(work.steps, to.strides, plan.step_count);
+  for (int s = 0; s < plan.step_count; ++s)
+    plan.steps[s] = {static_cast<int>(from_steps[s]), static_cast<int>(to_steps[s])};
+#ifdef TUNING
+  if (KNOB(verbose, 0)) {
+    printf("  T=%d", p.element_bytes);
+    for (size_t a = 0; a < p.axes.size(); ++a) printf(" %ld/%ld", extents[a], p.axes[a].length);
+    printf(" | from %ldx%ldB to %ldx%ldB smem %d items %d steps %d passes %d+%d\n", from_rows.count,
+           from_rows.row_bytes, to_rows.count, to_rows.row_bytes, plan.launch.shared_bytes,
+           plan.items.size, steps, passes(work, from.strides, p.element_bytes),
+           passes(work, to.strides, p.element_bytes));
+    fflush(stdout);
+  }
+#endif
+  return plan;
+}
+
+}  // namespace
+
+// The search takes longer than many kernels, so each thread remembers its last few.
+const TilePlan* plan_tile(const Problem& p) {
+  std::vector<int64_t> key{p.element_bytes, reinterpret_cast<intptr_t>(p.source) % kVectorBytes,
+                           reinterpret_cast<intptr_t>(p.target) % kVectorBytes};
+  for (const Axis& axis : p.axes)
+    key.insert(key.end(), {axis.length, axis.source_stride, axis.target_stride});
+#ifdef TUNING
+  key.push_back(KNOB(epoch, 0));
+#endif
+  constexpr size_t kRemembered = 256;
+  thread_local std::map<std::vector<int64_t>, std::optional<TilePlan>> plans;
+  auto found = plans.find(key);
+  if (found == plans.end()) {
+    if (plans.size() == kRemembered) plans.clear();
+    found = plans.emplace(std::move(key), search(p)).first;
+  }
+  return found->second ? &*found->second : nullptr;
+}
+
+}  // namespace jaxops::copy

@@ -1,0 +1,170 @@
+"""The CUDA back end: the `jaxops_copy_v1` and `jaxops_overlap_add_v1` custom calls."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._copy.plan import Axis, CopyPlan, Walk, nested_groups
+from jaxops._copy.views import may_overlap
+from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
+from jaxops._descriptors.tensor import contiguous_strides
+
+COPY_TARGET = "jaxops_copy_v1"
+OVERLAP_ADD_TARGET = "jaxops_overlap_add_v1"
+SUMMING_LEVELS = 3
+# A thread sums a broadcast alone, so a longer one is summed in stages, as a tree.
+BROADCAST_TERMS = 64
+_SUMMED_BY_KERNELS = {"float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
+
+
+class Level(NamedTuple):
+    """One digit of a position in the result. docs/architecture.md defines the fields."""
+
+    stride: int
+    windows: int
+    step: int
+    length: int
+    window_stride: int
+    element_stride: int
+
+
+def _integers(rows: object) -> np.ndarray:
+    return np.array(rows, np.int64).ravel()
+
+
+def _call_copy(plan: CopyPlan, src: jax.Array, dst: jax.Array | None = None) -> jax.Array:
+    """Without `dst`, the target view must cover the result."""
+    if bit_width(src.dtype) < 8:  # XLA packs these several to a byte.
+        wide = np.int8 if jnp.issubdtype(src.dtype, jnp.integer) else np.float16
+        result = _call_copy(plan, src.astype(wide), None if dst is None else dst.astype(wide))
+        return result.astype(src.dtype)
+    walk = plan.walk
+    shape = plan.output_shape(src.shape) if dst is None else dst.shape
+    kept = () if dst is None or plan.target.size == plan.target_size else (dst,)
+    call = jax.ffi.ffi_call(
+        COPY_TARGET,
+        jax.ShapeDtypeStruct(shape, src.dtype),
+        input_output_aliases={1: 0} if kept else None,
+    )
+    return call(
+        src,
+        *kept,
+        source_batch_rank=np.int64(src.ndim - len(plan.source_shape)),
+        batch_rank=np.int64(len(shape) - len(plan.target_shape)),
+        axes=_integers(walk.axes),
+        source_offset=np.int64(walk.source_offset),
+        target_offset=np.int64(walk.target_offset),
+    )
+
+
+def _lone(axis: Axis) -> Level:
+    return Level(axis.target_stride, 1, axis.length, axis.length, 0, axis.source_stride)
+
+
+def _windows(group: list[Axis]) -> tuple[Axis, Axis] | None:
+    """The two axes with the most elements that are the positions and the inside of windows."""
+    pairs = [
+        (group[i], group[j])
+        for i in range(len(group))
+        for j in range(len(group))
+        if i != j and group[i].target_stride % group[j].target_stride == 0
+    ]
+    return max(
+        pairs, key=lambda p: (p[0].length * p[1].length, -abs(p[1].source_stride)), default=None
+    )
+
+
+def arrange(walk: Walk, size: int) -> tuple[list[Level], list[Axis]]:
+    """The axes as levels, and those left over, whose every index the kernel has to try."""
+    levels, repeats, spare = [], [], SUMMING_LEVELS
+    for members in reversed(nested_groups(walk.lengths, walk.target_strides)):
+        group = [walk.axes[member] for member in members]
+        if spare and (pair := _windows(group)):
+            (count, across, far), (length, within, near) = pair
+            levels.append(Level(near, count, far // near, length, across, within))
+            taken = list(pair)
+            spare -= 1
+        else:
+            taken = [max(group)]
+            levels.append(_lone(taken[0]))
+        for axis in taken:
+            group.remove(axis)
+        repeats += group
+    for axis in sorted((axis for axis in walk.axes if axis.target_stride == 0), reverse=True):
+        if spare:
+            levels.append(Level(size, axis.length, 0, 1, 0, axis.source_stride))
+            spare -= 1
+        else:
+            repeats.append(axis)
+    return levels[::-1], repeats
+
+
+def _call_overlap_add(
+    x: jax.Array,
+    result: jax.ShapeDtypeStruct,
+    batch_rank: int,
+    walk: Walk,
+    levels: list[Level],
+    repeats: list[Axis],
+) -> jax.Array:
+    return jax.ffi.ffi_call(OVERLAP_ADD_TARGET, result)(
+        x,
+        batch_rank=np.int64(batch_rank),
+        levels=_integers(levels),
+        repeats=_integers(repeats),
+        source_offset=np.int64(walk.source_offset),
+        target_offset=np.int64(walk.target_offset),
+    )
+
+
+def _shorten(x: jax.Array, batch_rank: int, walk: Walk, long: Axis) -> tuple[jax.Array, Walk]:
+    """Partial sums along a broadcast axis, as a dense array in the source's order."""
+    axes = sorted(walk.axes, key=lambda axis: -abs(axis.source_stride))
+    place = axes.index(long)
+    shape = [axis.length for axis in axes]
+    shape[place] = -(-long.length // BROADCAST_TERMS)
+    shape[place] += -shape[place] % 8 if shape[place] > 8 else 0  # Keeps vectors whole.
+    strides = contiguous_strides(shape)
+    levels = [_lone(a._replace(target_stride=s)) for a, s in zip(axes, strides, strict=True)]
+    levels[place] = Level(strides[place], long.length, 0, shape[place], 0, long.source_stride)
+    result = jax.ShapeDtypeStruct((*x.shape[:batch_rank], *shape), sum_dtype(x.dtype))
+    partial = _call_overlap_add(x, result, batch_rank, Walk((), walk.source_offset, 0), levels, [])
+    remaining = map(Axis, shape, strides, (axis.target_stride for axis in axes))
+    return partial, Walk.of(remaining, 0, walk.target_offset)
+
+
+def _overlap_add(x: jax.Array, plan: CopyPlan) -> jax.Array:
+    shape, dtype = plan.output_shape(x.shape), x.dtype
+    walk, batch_rank = plan.walk, len(plan.batch_shape(x.shape))
+    while True:
+        broadcast = [axis for axis in walk.axes if axis.target_stride == 0]
+        if math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
+            break
+        x, walk = _shorten(x, batch_rank, walk, max(broadcast))
+    result = jax.ShapeDtypeStruct(shape, x.dtype)
+    sums = _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, plan.target_size))
+    return sums.astype(dtype)
+
+
+def copy(x: jax.Array, plan: CopyPlan) -> jax.Array:
+    summable = x.dtype.name in _SUMMED_BY_KERNELS
+    if may_overlap(plan.target):
+        if summable:
+            return _overlap_add(x, plan)
+        return rounded_once(lambda x: _overlap_add(x.astype(sum_dtype(x.dtype)), plan), x)
+    if plan.target.size == plan.target_size:
+        return _call_copy(plan, x)
+    # The summing kernel writes the gaps in the same pass, but it neither transposes nor unweaves.
+    walk = plan.walk
+    if summable and walk.axes and abs(walk.source_strides[-1]) == 1:
+        _, repeats = arrange(walk, plan.target_size)
+        if not repeats:
+            return _overlap_add(x, plan)
+    return _call_copy(plan, x, jnp.zeros(plan.output_shape(x.shape), x.dtype))
+
+
+def update(src: jax.Array, dst: jax.Array, plan: CopyPlan) -> jax.Array:
+    return _call_copy(plan, src, dst)

@@ -1,0 +1,103 @@
+"""The copy primitives.
+
+`copy_p` adds a view of its operand into a view of zeros; its transpose swaps the views. `update_p`
+writes a view of its first operand over a view of its second.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.interpreters import ad, batching
+
+from jaxops._copy import cuda, xla
+from jaxops._copy.plan import CopyPlan
+from jaxops._core.backends import Backend
+from jaxops._core.linear import backend_primitive, transpose_through_plan
+from jaxops._descriptors.tensor import TensorDescriptor
+
+
+def _copy_type(x: Any, *, plan: CopyPlan) -> Any:
+    batch = x.sharding.spec[: len(plan.batch_shape(x.shape))]
+    sharding = x.sharding.update(spec=jax.P(*batch, *[None] * len(plan.target_shape)))
+    return x.update(shape=plan.output_shape(x.shape), sharding=sharding, weak_type=False)
+
+
+copy_p = backend_primitive("jaxops_copy", {"cuda": cuda.copy, "xla": xla.copy}, _copy_type)
+transpose_through_plan(copy_p)
+
+
+def _batch_copy(operands: Any, axes: Any, **params: Any) -> Any:
+    return copy_p.bind(jnp.moveaxis(operands[0], axes[0], 0), **params), 0
+
+
+batching.primitive_batchers[copy_p] = _batch_copy
+
+# The source's batch axes have the destination's lengths, or are all absent.
+update_p = backend_primitive(
+    "jaxops_update",
+    {"cuda": cuda.update, "xla": xla.update},
+    lambda src, dst, *, plan: dst.update(weak_type=False),
+)
+
+
+def update(src: jax.Array, dst: jax.Array, *, plan: CopyPlan, backend: Backend | None) -> jax.Array:
+    if plan.target.size == 0 or dst.size == 0:
+        return dst
+    result: jax.Array = update_p.bind(src, dst, plan=plan, backend=backend)
+    return result
+
+
+def _cleared(dst: jax.Array, *, plan: CopyPlan, backend: Backend | None) -> jax.Array:
+    view = plan.target
+    scalar = TensorDescriptor(view.dtype, view.shape, (0,) * view.rank)
+    plan = replace(plan, source_shape=(), source=scalar)
+    return update(jnp.zeros((), dst.dtype), dst, plan=plan, backend=backend)
+
+
+def _update_jvp(primals: Any, tangents: Any, **params: Any) -> Any:
+    result, (src, dst) = update_p.bind(*primals, **params), tangents
+    if isinstance(src, ad.Zero):
+        return result, _cleared(dst, **params)
+    if isinstance(dst, ad.Zero):
+        return result, jnp.broadcast_to(copy_p.bind(src, **params), result.shape)
+    return result, update_p.bind(src, dst, **params)
+
+
+def _update_transpose(
+    cotangent: Any, src: Any, dst: Any, *, plan: CopyPlan, backend: Backend | None
+) -> Any:
+    if isinstance(cotangent, ad.Zero):
+        return [None, None]
+    to_src = to_dst = None
+    if ad.is_undefined_primal(src):
+        to_src = copy_p.bind(cotangent, plan=plan.transpose(), backend=backend)
+        if shared := tuple(range(to_src.ndim - src.aval.ndim)):
+            to_src = to_src.sum(shared)
+    if ad.is_undefined_primal(dst):
+        to_dst = _cleared(cotangent, plan=plan, backend=backend)
+    return [to_src, to_dst]
+
+
+def _batch_update(operands: Any, axes: Any, *, plan: CopyPlan, backend: Backend | None) -> Any:
+    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
+    src, dst = (
+        x if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands, axes, strict=True)
+    )
+    if axes[1] is None:
+        dst = jnp.broadcast_to(dst, (size, *dst.shape))
+    if has := plan.batch_shape(src.shape):
+        batch = plan.transpose().batch_shape(dst.shape)
+        if axes[0] is not None:
+            src = jnp.expand_dims(src, range(1, 1 + len(batch) - len(has)))
+        else:
+            src = src[None]
+        src = jnp.broadcast_to(src, (*batch, *plan.source_shape))
+    return update_p.bind(src, dst, plan=plan, backend=backend), 0
+
+
+ad.primitive_jvps[update_p] = _update_jvp
+ad.primitive_transposes[update_p] = _update_transpose
+batching.primitive_batchers[update_p] = _batch_update

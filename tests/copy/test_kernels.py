@@ -1,0 +1,124 @@
+"""Every copy kernel, at the edges of its tiles and at every misalignment."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from tests import emulator
+from tests.copy import views
+from tests.copy.views import check_gather, check_gradient, check_scatter, permuted
+
+ONE_OF_EACH_SIZE = ["uint8", "bfloat16", "float32", "int64", "complex128"]
+SUMMED = ["float16", "bfloat16", "float32", "float64", "complex64"]
+
+
+def layouts(group, dtype):
+    """Views that do not overlap. Those for tiles have over 64 KiB, so that tiles are used."""
+    n = 16 // jnp.dtype(dtype).itemsize
+    return {
+        "small": [((5, 7), (1, 5)), ((1025,), (-1,)), ((3, 43), (100, 2)), ((), ())],
+        "rows": [((70, 64 * n), (80 * n, 1)), ((9, 700 * n + 1), (-701 * n - 2, 1))],
+        "transposes": [
+            permuted((128, 64 * n), (1, 0)),
+            permuted((131, 67 * n + 1), (1, 0)),
+            permuted((7, 101, 9 * n + 2), (0, 2, 1)),
+            permuted((3, 5, 7, 3, 5, 4 * n), (5, 4, 3, 2, 1, 0)),
+        ],
+        "interleaved": [
+            permuted((3, 2000 * n + 1), (1, 0)),
+            permuted((2000 * n + 1, 3), (1, 0)),
+            permuted((9, 40 * n, 3, 4, 4), (0, 3, 1, 4, 2)),
+        ],
+        "reversed": [((5000 * n + 3,), (-1,)), ((67, 70 * n + 1), (-1, -67))],
+        "gaps": [((5000 * n,), (3,)), ((70, 65 * n), (2, 150)), ((900 * n, 5), (8, 1))],
+    }[group]
+
+
+GROUPS = ["small", "rows", "transposes", "interleaved", "reversed", "gaps"]
+
+OVERLAPPING = {
+    "frames": [((3, 41, 40), (1000, 16, 1)), ((41, 37), (15, 1)), ((700, 9), (1, 1))],
+    "windows first": [((9, 700), (1, 1)), ((3, 3, 20, 21), (50, 1, 100, 2)), ((3, 600), (2, 1))],
+    "patches": [
+        ((2, 10, 11, 3, 3, 16), (2496, 208, 16, 208, 16, 1)),
+        ((4, 3, 5, 2, 6, 3, 8), (448, 448, 64, 64, 8, 8, 1)),
+    ],
+    "repeats": [
+        ((30, 4), (2, 3)),
+        ((9, 3, 2, 8), (16, 8, 24, 1)),
+        ((3, 2) * 4, (64, 64, 16, 16, 4, 4, 1, 1)),
+    ],
+    "broadcast": [
+        ((5, 24), (0, 1)),
+        ((4099, 8), (0, 1)),
+        ((3, 8192), (1, 0)),
+        ((67, 3, 70), (0, 1, 0)),
+        ((4, 20, 3), (0, -1, 1)),
+    ],
+    "gaps": [((30, 40), (48, 1)), ((7, 9, 11), (200, -13, 1)), ((600,), (3,))],
+}
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+@pytest.mark.parametrize("group", GROUPS)
+def test_tile_edges(kernels, group, dtype):
+    for shape, strides in layouts(group, dtype):
+        check_gather(kernels, dtype, shape, strides)
+        check_scatter(kernels, dtype, shape, strides, before=1, after=2)
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+def test_overlapping_sources(kernels, dtype):
+    n = 16 // jnp.dtype(dtype).itemsize
+    for shape, strides in [
+        ((900 * n, 5), (1, 1)),
+        ((5, 900 * n + 1), (0, 1)),
+        ((900 * n, 7), (1, 0)),
+        ((5000 * n + 1,), (0,)),
+        ((40, 33 * n, 4), (33 * n, 1, 33 * n)),
+    ]:
+        check_gather(kernels, dtype, shape, strides, before=3)
+
+
+@pytest.mark.parametrize("source_offset", range(16))
+def test_every_misalignment(kernels, source_offset):
+    shape, size = (40, 1701), 70_016
+    src, dst = views.any_bits(size, "uint8"), views.any_bits(size, "uint8", seed=1)
+    source = jaxops.TensorDescriptor("uint8", shape, (1712, 1), source_offset)
+    targets = [jaxops.TensorDescriptor("uint8", shape, (1728, 1), k) for k in (0, 1, 8, 15)]
+    results = kernels(
+        lambda src, dst: [
+            jaxops.strided_copy(src, source, dst, target, backend="cuda") for target in targets
+        ],
+        src,
+        dst,
+    )
+    for result, target in zip(results, targets, strict=True):
+        expected = dst.copy()
+        expected[views.positions(shape, target.strides, target.offset)] = src[
+            views.positions(shape, source.strides, source_offset)
+        ]
+        np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("dtype", SUMMED)
+@pytest.mark.parametrize("group", OVERLAPPING)
+def test_sums(kernels, group, dtype):
+    for shape, strides in OVERLAPPING[group]:
+        check_gradient(kernels, dtype, shape, strides, before=8, after=8)
+        check_gradient(kernels, dtype, shape, strides, before=1)
+
+
+def test_emulated_cases_reach_every_kernel(emulated):
+    launched = set()
+    for dtype in ONE_OF_EACH_SIZE:
+        for group in ("small", "transposes"):
+            check_gather(emulated, dtype, *layouts(group, dtype)[0])
+            launched.add(emulator.last_kernel())
+    for dtype in SUMMED:
+        for before in (8, 1):
+            check_gradient(emulated, dtype, *OVERLAPPING["frames"][0], before=before, after=8)
+            launched.add(emulator.last_kernel())
+    # test_large.py has those that index with 64 bits.
+    assert launched == {name for name in emulator.kernel_templates("copy") if "long" not in name}

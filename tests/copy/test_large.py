@@ -1,0 +1,79 @@
+"""Views beyond 2^31 elements. The results stay on the device, and are checked there."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxops
+from tests.copy.views import pullback
+
+pytestmark = pytest.mark.xdist_group("large")
+
+ROWS, COLUMNS = 46_349, 46_351
+
+
+def pattern(index, dtype):
+    return (index % 251).astype(dtype)
+
+
+def agrees(y, expected_at):
+    def compare(y):
+        indices = [jax.lax.broadcasted_iota("int64", y.shape, axis) for axis in range(y.ndim)]
+        return (y == expected_at(*indices).astype(y.dtype)).all()
+
+    return bool(jax.jit(compare)(y))
+
+
+def patterned(size, dtype):
+    return jax.jit(lambda: pattern(jnp.arange(size, dtype="int64"), dtype))()
+
+
+@pytest.mark.parametrize("backend", ["cuda", "xla"])
+@pytest.mark.parametrize(
+    ("shape", "strides", "offset"),
+    [
+        ((COLUMNS, ROWS), (1, COLUMNS), 0),
+        ((1, ROWS * COLUMNS), (0, -1), ROWS * COLUMNS - 1),
+        ((2**27 + 1, 16), (16, 1), 16),
+    ],
+)
+def test_a_view_of_more_than_2_31_elements(cuda, backend, shape, strides, offset):
+    x = patterned(ROWS * COLUMNS, "uint8")
+    y = jaxops.as_strided(x, shape, strides, offset, backend=backend)
+    assert y.size > 2**31
+    assert agrees(y, lambda i, j: pattern(offset + i * strides[0] + j * strides[1], "uint8"))
+
+
+def test_a_destination_of_more_than_2_31_elements(cuda):
+    size = ROWS * COLUMNS
+
+    def write(base):
+        return jaxops.as_strided_scatter(base, 255, (size // 2,), (2,), 1, backend="cuda")
+
+    base = patterned(size, "uint8")
+    y = cuda.compile(write, base)(base)
+    assert agrees(y, lambda i: jnp.where(i % 2 == 1, 255, pattern(i, "uint8")))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_a_gradient_of_more_than_2_31_elements(cuda, dtype):
+    size, shape = 2**31 + 1001, (1000, 5)
+    cotangent = jnp.ones(shape, dtype)
+    gradient = cuda.compile(pullback(cuda, dtype, size, shape, (3, 1), size - 3002), cotangent)
+
+    def expected_at(i):
+        place = i - (size - 3002)
+        return (place >= 0) * (1 + ((place % 3 < 2) & (place > 2) & (place < 3000)).astype(int))
+
+    with jax.numpy_dtype_promotion("standard"):
+        assert agrees(gradient(cotangent), expected_at)
+
+
+def test_a_sparse_view_is_cut_into_pieces(kernels):
+    x = np.zeros(2**31 + 2**20, np.uint8)
+    shape, strides = (3, 2, 5), (2**30 + 7, -11, 1)
+    places = 11 + np.tensordot(strides, np.indices(shape), 1)
+    x[places] = np.arange(1, 31).reshape(shape)
+    y = kernels(lambda x: jaxops.as_strided(x, shape, strides, 11, backend="cuda"), x)
+    np.testing.assert_array_equal(y, x[places])
