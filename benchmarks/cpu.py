@@ -19,7 +19,7 @@ REPEATS = 5
 def for_a_cpu(w: ResizeWorkload) -> ResizeWorkload:
     """Halves the batch, then the channels, until the workload moves at most MOST_BYTES."""
     for axis in (0, -1 if w.layout == "last" else 1):
-        while w.bytes_moved > MOST_BYTES and w.shape[axis] > (1 if axis == 0 else 3):
+        while w.bytes_moved("forward") > MOST_BYTES and w.shape[axis] > (1 if axis == 0 else 3):
             shape = list(w.shape)
             shape[axis] //= 2
             w = replace(w, shape=shape)

@@ -64,7 +64,7 @@ def measure(op: str, chosen: list[Any], *, peers: bool) -> dict[str, Any]:
                 "workload": w.name,
                 "direction": direction,
                 "small": w.small,
-                "limit_us": round(w.bytes_moved / bandwidth, 2),
+                "limit_us": round(w.bytes_moved(direction) / bandwidth, 2),
                 "results": {name: result[direction] for name, result in results.items()},
             }
             rows.append(row)

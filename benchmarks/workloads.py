@@ -3,10 +3,14 @@
 import math
 import tomllib
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
+
+from jaxops._copy.plan import nested_groups
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +24,29 @@ class Workload:
     def needs_x64(self) -> bool:
         return self.dtype in ("float64", "int64", "complex128")
 
+    @property
+    def itemsize(self) -> int:
+        return jnp.dtype(self.dtype).itemsize
+
+    @property
+    def input_shape(self) -> list[int]:
+        return self.shape
+
+    @property
+    def output_shape(self) -> list[int]:
+        return self.shape
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        differentiable = jnp.issubdtype(self.dtype, jnp.inexact)
+        return ("forward", "gradient") if differentiable else ("forward",)
+
+    def operand_shape(self, direction: str) -> list[int]:
+        return self.input_shape if direction == "forward" else self.output_shape
+
+    def bytes_moved(self, direction: str) -> int:
+        return (math.prod(self.input_shape) + math.prod(self.output_shape)) * self.itemsize
+
 
 @dataclass(frozen=True, kw_only=True)
 class CumsumWorkload(Workload):
@@ -31,10 +58,8 @@ class CumsumWorkload(Workload):
     def result_dtype(self) -> str:
         return "int32" if self.dtype == "bool" else self.dtype
 
-    @property
-    def bytes_moved(self) -> int:
-        both = jnp.dtype(self.dtype).itemsize + jnp.dtype(self.result_dtype).itemsize
-        return math.prod(self.shape) * both
+    def bytes_moved(self, direction: str) -> int:
+        return math.prod(self.shape) * (self.itemsize + jnp.dtype(self.result_dtype).itemsize)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,21 +81,57 @@ class ResizeWorkload(Workload):
         return [lengths.get(axis, n) for axis, n in enumerate(self.shape)]
 
     @property
-    def directions(self) -> tuple[str, ...]:
-        return ("forward",) if self.dtype == "uint8" else ("forward", "gradient")
-
-    @property
-    def bytes_moved(self) -> int:
-        elements = math.prod(self.shape) + math.prod(self.output_shape)
-        return elements * jnp.dtype(self.dtype).itemsize
-
-    @property
     def dense_matrices_fit(self) -> bool:
         """Whether jax.image.resize can run it in reasonable memory."""
         return all(self.shape[a] * m < 2**28 for a, m in zip(self.axes, self.size, strict=True))
 
-    def operand_shape(self, direction: str) -> list[int]:
-        return self.shape if direction == "forward" else self.output_shape
+
+@dataclass(frozen=True, kw_only=True)
+class DepthToSpaceWorkload(Workload):
+    layout: str
+    block: int
+    order: str
+
+    @property
+    def output_shape(self) -> list[int]:
+        factors = [self.block, self.block]
+        factors.insert(2 if self.layout == "last" else 0, Fraction(1, self.block**2))
+        return [self.shape[0], *(int(n * f) for n, f in zip(self.shape[1:], factors, strict=True))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AsStridedWorkload(Workload):
+    length: int
+    strides: list[int]
+    offset: int = 0
+
+    @property
+    def input_shape(self) -> list[int]:
+        return [self.length]
+
+    @property
+    def distinct_elements(self) -> int:
+        count = 1
+        for group in nested_groups(self.shape, self.strides):
+            reached = np.zeros(1, np.int64)
+            for axis in group:
+                moves = np.arange(self.shape[axis]) * self.strides[axis]
+                reached = np.unique(np.add.outer(reached, moves))
+            count *= len(reached)
+        return count
+
+    def bytes_moved(self, direction: str) -> int:
+        """Forward, only what the view reaches is read. The gradient fills the whole buffer."""
+        viewed = self.distinct_elements if direction == "forward" else self.length
+        return (viewed + math.prod(self.shape)) * self.itemsize
+
+
+KINDS = {
+    "resize": ResizeWorkload,
+    "cumsum": CumsumWorkload,
+    "depth_to_space": DepthToSpaceWorkload,
+    "as_strided": AsStridedWorkload,
+}
 
 
 def op_of(section: str) -> str:
@@ -81,5 +142,5 @@ def load(section: str) -> list[Any]:
     sections = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
     if section not in sections:
         raise SystemExit(f"Unknown section {section!r}. Use one of {', '.join(sections)}.")
-    kind = {"resize": ResizeWorkload, "cumsum": CumsumWorkload}[op_of(section)]
+    kind = KINDS[op_of(section)]
     return [kind(name=name, **fields) for name, fields in sections[section].items()]

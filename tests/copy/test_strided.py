@@ -188,7 +188,7 @@ def test_bad_operands_raise():
     x, view = jnp.zeros(6, "int32"), TensorDescriptor("int32", 2)
     with pytest.raises(ValueError, match=r"shape \(3,\) does not broadcast to .* \(2,\)"):
         jaxops.as_strided_scatter(x, x[:3], (2,), (1,))
-    with pytest.raises(TypeError, match="src has dtype float32.*astype"):
+    with pytest.raises(TypeError, match=r"src has dtype float32.*astype"):
         jaxops.as_strided_scatter(x, jnp.ones(2, "float32"), (2,), (1,))
     for value in (0.5, 2**31, float("nan")):
         with pytest.raises(TypeError, match="does not fit"):
@@ -197,7 +197,7 @@ def test_bad_operands_raise():
         jaxops.strided_copy(x, view, x, TensorDescriptor("int8", 2))
     with pytest.raises(TypeError, match=r"src_view must be a jaxops\.TensorDescriptor"):
         jaxops.strided_copy(x, (2,), x, view)
-    with pytest.raises(ValueError, match="source view .* leaves its buffer"):
+    with pytest.raises(ValueError, match=r"source view .* leaves its buffer"):
         jaxops.strided_copy(x[:1], view, x, view)
     with pytest.raises(TypeError, match="offset must be static"):
         jax.jit(lambda offset: jaxops.as_strided(x, (2,), (1,), offset))(1)

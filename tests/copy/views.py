@@ -19,7 +19,7 @@ DTYPES = [
 def any_bits(shape, dtype, seed=0):
     """Among them are NaNs with payloads, subnormals and negative zeros."""
     dtype, rng = jnp.dtype(dtype), np.random.default_rng(seed)
-    if dtype == bool:
+    if dtype == np.bool_:
         return rng.random(shape) < 0.5
     size = int(np.prod(shape, dtype=int))
     return np.frombuffer(rng.bytes(size * dtype.itemsize), dtype).reshape(shape)

@@ -47,13 +47,14 @@ void widen(Problem& p) {
 }
 
 bool prefers_tile(const Problem& p) {
-  int64_t bytes = p.element_bytes;
-  bool rereads_far = false;
+  int64_t bytes = p.element_bytes, span = p.element_bytes;
+  bool returns_late = false;
   for (const Axis& axis : p.axes) {
-    rereads_far |= bytes > kCachedBytes && std::abs(axis.source_stride) < kCachedBytes &&
-                   std::abs(p.axes[0].source_stride) > 0;
+    returns_late |= span > kCachedBytes && 2 * std::abs(axis.source_stride) < span;
     bytes *= axis.length;
+    span += (axis.length - 1) * std::abs(axis.source_stride);
   }
+  const bool rereads_far = returns_late && 2 * bytes > 3 * span;
   if (bytes < kSmallBytes) return false;
   const Axis& row = p.axes[0];
   const bool whole_rows = std::abs(row.source_stride) <= p.element_bytes &&

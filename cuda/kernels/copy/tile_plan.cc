@@ -2,7 +2,7 @@
 #include "kernels/copy/tile_plan.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -15,64 +15,59 @@ constexpr int kBanks = 32, kBankBytes = 4;
 // What a block can have on every supported GPU.
 constexpr int kMaxSharedBytes = 64 * 1024;
 
-// Part of a tile's axis: `length` indices, `spacing` apart.
+// Part of a tile's axis: `length` indices, `spacing` apart, but none beyond `last`.
 struct Factor {
   int axis;
-  int64_t length, spacing;
-};
-
-int64_t largest_divisor(int64_t n, int64_t limit) {
-  int64_t divisor = std::max<int64_t>(1, std::min(n, limit));
-  while (n % divisor) --divisor;
-  return divisor;
-}
-
-// A tile's axes, handed out in factors.
-class Sharing {
- public:
-  explicit Sharing(const Extents& extents) : left_(extents), spacing_(extents.size(), 1) {}
-
-  // Takes factors along the axes in order, to a product of at most `wanted`, and returns that. With
-  // `whole`, an axis that does not divide well is taken entire.
-  int64_t take(const std::vector<int>& order, int64_t wanted, bool whole, std::vector<Factor>& to) {
-    int64_t taken = 1;
-    for (const int axis : order) {
-      const int64_t room = ceil_div(wanted, taken);
-      int64_t length = largest_divisor(left_[axis], whole ? room : wanted / taken);
-      while (whole && length < std::min(left_[axis], room * 3 / 4)) {
-        do ++length;
-        while (left_[axis] % length);
-      }
-      if (length > 1) to.push_back({axis, length, spacing_[axis]});
-      left_[axis] /= length;
-      spacing_[axis] *= length;
-      taken *= length;
-      if (whole && taken * 4 >= wanted * 3) break;
-    }
-    return taken;
-  }
-
- private:
-  Extents left_, spacing_;
+  int64_t length, spacing, last;
 };
 
 struct Work {
   std::vector<Factor> items, steps;
 };
 
-// A warp gets a patch: `along_target` neighbours in the target, by some in the source.
+// A warp's items are a patch: `along_target` neighbours in the target, by some in the source. Steps
+// repeat a box of items through the tile, and like tiles they move back where they would not fit.
 Work share(const Layouts& layouts, const Extents& extents, int along_target) {
-  int64_t size = 1;
-  for (const int64_t extent : extents) size *= extent;
-  Sharing sharing(extents);
   Work work;
-  int64_t lanes = sharing.take(layouts.to.order, along_target, true, work.items);
-  lanes *= sharing.take(layouts.from.order, ceil_div(kWarp, lanes), true, work.items);
-  const std::vector<int> outermost_first(layouts.to.order.rbegin(), layouts.to.order.rend());
-  const int64_t steps = std::min<int64_t>(kMaxSteps, size / KNOB(items, 192));
-  sharing.take(outermost_first, steps, false, work.steps);
-  sharing.take(layouts.to.order, size, false, work.items);
+  Extents patch(extents.size(), 1);
+  int64_t lanes = 1;
+  const auto widen_patch = [&](const Layout& layout, int wanted) {
+    for (const int axis : layout.order) {
+      const int64_t left = extents[axis] / patch[axis];
+      int64_t length = std::min(left, ceil_div(wanted, lanes));
+      if (left < 4 * length && left % length) length = left;
+      if (length > 1) work.items.push_back({axis, length, patch[axis], extents[axis]});
+      patch[axis] *= length;
+      if ((lanes *= length) * 4 >= wanted * 3) break;
+    }
+  };
+  widen_patch(layouts.to, along_target);
+  widen_patch(layouts.from, kWarp);
+
+  int64_t items = 1, steps = 1;
+  for (const int64_t extent : extents) items *= extent;
+  std::vector<Factor> rest;
+  for (auto axis = layouts.to.order.rbegin(); axis != layouts.to.order.rend(); ++axis) {
+    const int64_t extent = extents[*axis], unit = patch[*axis], units = ceil_div(extent, unit);
+    // A patch that does not divide its axis needs a second step, to move back.
+    const int64_t fewest = extent % unit ? 2 : 1;
+    int64_t count = std::min({kMaxSteps / steps, items / KNOB(items, 192), units});
+    while (count > fewest && round_up(units, count) * 10 > units * 11) --count;
+    const int64_t box = ceil_div(units, std::max(count, fewest)) * unit;
+    count = ceil_div(extent, box);
+    if (count > 1) work.steps.push_back({*axis, count, box, extent - box});
+    if (box > unit) rest.push_back({*axis, box / unit, unit, extent});
+    items = items / extent * box;
+    steps *= count;
+  }
+  work.items.insert(work.items.end(), rest.rbegin(), rest.rend());
   return work;
+}
+
+int64_t size_of(const std::vector<Factor>& factors) {
+  int64_t size = 1;
+  for (const Factor& factor : factors) size *= factor.length;
+  return size;
 }
 
 std::vector<int64_t> offsets_of(const std::vector<Factor>& factors,
@@ -80,12 +75,22 @@ std::vector<int64_t> offsets_of(const std::vector<Factor>& factors,
   std::vector<int64_t> offsets(count);
   for (int64_t i = 0; i < count; ++i) {
     int64_t rest = i;
-    for (const Factor& factor : factors) {
-      offsets[i] += rest % factor.length * factor.spacing * strides[factor.axis];
-      if (!(rest /= factor.length)) break;
+    for (const Factor& f : factors) {
+      offsets[i] += std::min(rest % f.length * f.spacing, f.last) * strides[f.axis];
+      if (!(rest /= f.length)) break;
     }
   }
   return offsets;
+}
+
+// Of the moves within shared memory, as a multiple of the tile. An item's set-up costs some steps.
+double effort(const Work& work, const Extents& extents) {
+  constexpr int kSetUp = 8;
+  if (size_of(work.steps) > kMaxSteps) return INFINITY;
+  double effort =
+      round_up(size_of(work.items), kWarp) * (round_up(size_of(work.steps), kStepGroup) + kSetUp);
+  for (const int64_t extent : extents) effort /= extent;
+  return effort;
 }
 
 // The passes through shared memory that the first two warps need for one access each.
@@ -223,13 +228,15 @@ std::optional<TilePlan> search(const Problem& p) {
   const int slack = from_lead || from_rows.row_bytes % kVectorBytes ? kVectorBytes - 1 : 0;
   Work work;
   Placement from, to;
+  double least = INFINITY;
   for (const int along_target : {32, 16, 8, 4, 1}) {
     const Work other = share(layouts, extents, along_target);
     const Placement other_from = best_placement(layouts.from, extents, slack, other);
     const Placement other_to = best_placement(layouts.to, extents, 0, other);
-    if (along_target == 32 || other_from.cost + other_to.cost < from.cost + to.cost)
-      work = other, from = other_from, to = other_to;
+    const double cost = (other_from.cost + other_to.cost) * effort(other, extents);
+    if (cost < least) least = cost, work = other, from = other_from, to = other_to;
   }
+  if (least == INFINITY) return std::nullopt;
 
   TilePlan plan{};
   if (!describe(layouts.from, extents, from, from_lead, plan.from) ||
@@ -245,9 +252,7 @@ std::optional<TilePlan> search(const Problem& p) {
                          f.spacing * to.strides[f.axis]))
       return std::nullopt;
   }
-  int steps = 1;
-  for (const Factor& factor : work.steps) steps *= factor.length;
-  plan.step_count = round_up(steps, kStepGroup);
+  plan.step_count = round_up(size_of(work.steps), kStepGroup);
   const auto from_steps = offsets_of(work.steps, from.strides, plan.step_count);
   const auto to_steps = offsets_of(work.steps, to.strides, plan.step_count);
   for (int s = 0; s < plan.step_count; ++s)
@@ -258,7 +263,7 @@ std::optional<TilePlan> search(const Problem& p) {
     for (size_t a = 0; a < p.axes.size(); ++a) printf(" %ld/%ld", extents[a], p.axes[a].length);
     printf(" | from %ldx%ldB to %ldx%ldB smem %d items %d steps %d passes %d+%d\n", from_rows.count,
            from_rows.row_bytes, to_rows.count, to_rows.row_bytes, plan.launch.shared_bytes,
-           plan.items.size, steps, passes(work, from.strides, p.element_bytes),
+           plan.items.size, plan.step_count, passes(work, from.strides, p.element_bytes),
            passes(work, to.strides, p.element_bytes));
     fflush(stdout);
   }

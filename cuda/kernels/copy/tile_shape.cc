@@ -101,9 +101,12 @@ Extents choose_extents(const Problem& p, const Layouts& layouts) {
   while (true) {
     const int from = next_along_rows(p, layouts.from, extents);
     const int to = next_along_rows(p, layouts.to, extents);
-    const bool source_first = to < 0 || KNOB(bias, 100) * layouts.from.rows(extents).row_bytes <
-                                            100 * layouts.to.rows(extents).row_bytes;
-    int axis = from >= 0 && source_first ? from : to;
+    const auto run_bytes = [&](const Layout& layout, int axis) {
+      return axis < 0 ? INFINITY : 1.0 * extents[axis] * std::abs(layout.strides[axis]);
+    };
+    int axis = KNOB(bias, 100) * run_bytes(layouts.from, from) < 100 * run_bytes(layouts.to, to)
+                   ? from
+                   : to;
     // A broadcast in the tile is read once.
     for (size_t a = 0; a < p.axes.size(); ++a) {
       const bool long_rows = layouts.to.rows(extents).row_bytes >= 2048;
