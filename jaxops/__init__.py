@@ -4,12 +4,16 @@ from jaxops._copy.api import as_strided, as_strided_scatter, strided_copy
 from jaxops._copy.blocks import depth_to_space, space_to_depth
 from jaxops._copy.windows import sliding_window_view
 from jaxops._core.backends import BackendUnavailableError, default_backend
+from jaxops._descriptors.filter import FilterDescriptor
+from jaxops._descriptors.rnn import RNNDataDescriptor
 from jaxops._descriptors.tensor import TensorDescriptor
 from jaxops._resize.api import resize
 from jaxops._scan.api import cumsum
 
 __all__ = [
     "BackendUnavailableError",
+    "FilterDescriptor",
+    "RNNDataDescriptor",
     "TensorDescriptor",
     "as_strided",
     "as_strided_scatter",

@@ -3,21 +3,56 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxops._core.arguments import integer, integer_tuple, lengths
+from jaxops._core.arguments import choice, flag, integer, integer_tuple, lengths
+from jaxops._descriptors import cudnn
+from jaxops._descriptors.arrays import view_of
+from jaxops._descriptors.memory_format import (
+    CHANNELS_LAST_OF_RANK,
+    MEMORY_FORMATS,
+    is_dense,
+    looks_channels_last,
+)
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def padded_with_ones(values: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    rank = integer("rank", rank)
+    if rank < 0:
+        raise ValueError(f"rank={rank} is negative. Pass the least number of axes wanted.")
+    return values + (1,) * (rank - len(values))
+
+
 @dataclass(frozen=True, init=False)
 class TensorDescriptor:
-    """Element `index` lies at `offset + sum(index * strides)` of a flat buffer."""
+    """A strided view: element `index` lies at `offset + sum(index * strides)` of a flat buffer.
+
+    It holds no data. It is frozen and hashable, so it can be a static argument of `jax.jit`.
+
+    Args:
+        dtype: The type of the elements.
+        shape: The length of each axis.
+        strides: The step of each axis, in elements, which may be zero or negative. Row-major by
+            default.
+        offset: Where the first element lies, in elements.
+
+    Example:
+        >>> import numpy as np, jaxops
+        >>> images = np.zeros((8, 4, 5, 3), np.float32).transpose(0, 3, 1, 2)
+        >>> view = jaxops.TensorDescriptor.from_array(images[2:])
+        >>> print(view)
+        float32 tensor of rank 4: sizes (6, 3, 4, 5), strides (60, 1, 15, 3), offset 120
+        >>> view.memory_format
+        'channels_last'
+    """
 
     dtype: np.dtype
     shape: tuple[int, ...]
@@ -44,6 +79,17 @@ class TensorDescriptor:
         object.__setattr__(self, "strides", strides)
         object.__setattr__(self, "offset", integer("offset", offset))
 
+    @classmethod
+    def from_array(cls, array: Any) -> Self:
+        """The view that an array is of its storage. No data is read or moved.
+
+        `as_strided(flat_storage, d.shape, d.strides, d.offset)` gives the array back. A JAX array,
+        tracer or `ShapeDtypeStruct` is its own storage. A NumPy view has that of the array which
+        owns its memory, and a PyTorch tensor its `untyped_storage()`. That of any other DLPack
+        array starts at its data pointer, or at its lowest element if that comes first.
+        """
+        return cls(*view_of(array))
+
     @property
     def rank(self) -> int:
         return len(self.shape)
@@ -51,3 +97,53 @@ class TensorDescriptor:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def memory_format(self) -> str | None:
+        """The format in which the view is contiguous, or None if there is none.
+
+        It is "contiguous", "channels_last" (rank 4) or "channels_last_3d" (rank 5), for axes in
+        the order (N, C, *space). Where two fit, `suggest_memory_format` decides.
+        """
+        candidates = (self.suggest_memory_format(), *MEMORY_FORMATS)
+        return next(filter(self.is_contiguous, candidates), None)
+
+    def is_contiguous(self, memory_format: str = "contiguous") -> bool:
+        """Whether the view fills its memory in that format's order, as PyTorch's method says."""
+        memory_format = choice("memory_format", memory_format, MEMORY_FORMATS)
+        if memory_format == "contiguous":
+            return self.size == 0 or is_dense(self.shape, self.strides, channels_last=False)
+        fits_rank = memory_format == CHANNELS_LAST_OF_RANK.get(self.rank)
+        return fits_rank and is_dense(self.shape, self.strides, channels_last=True)
+
+    def suggest_memory_format(self) -> str:
+        """The format that PyTorch gives a result computed from this view, which may have gaps."""
+        channels_last = looks_channels_last(self.shape, self.strides)
+        return CHANNELS_LAST_OF_RANK[self.rank] if channels_last else "contiguous"
+
+    def padded(self, rank: int) -> Self:
+        """The same elements, with axes of size 1 and stride 1 appended up to `rank`."""
+        shape, strides = padded_with_ones(self.shape, rank), padded_with_ones(self.strides, rank)
+        return type(self)(self.dtype, shape, strides, self.offset)
+
+    def cudnn_type(self, *, vectorized: bool = False) -> str:
+        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type."""
+        return cudnn.data_type(self.dtype, vectorized=flag("vectorized", vectorized)).name
+
+    def to_cudnn(self, *, vectorized: bool = False) -> cudnn.Handle:
+        """A context manager that creates a `cudnnTensorDescriptor_t` and frees it at the end.
+
+        cuDNN keeps no offset: add it to the data pointer. With `vectorized`, a contiguous 8-bit
+        (N, C / 4, *space, 4) becomes cuDNN's NCHW_VECT_C of the 4-packed type.
+        """
+        if flag("vectorized", vectorized):
+            return cudnn.vectorized_tensor(self.dtype, self.shape, contiguous=self.is_contiguous())
+        view = self.padded(cudnn.MIN_RANK)
+        channels_last = (self.memory_format or self.suggest_memory_format()) != "contiguous"
+        return cudnn.tensor(self.dtype, view.shape, view.strides, channels_last=channels_last)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.dtype} tensor of rank {self.rank}: sizes {self.shape}, "
+            f"strides {self.strides}, offset {self.offset}"
+        )

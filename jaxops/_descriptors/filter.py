@@ -1,0 +1,119 @@
+"""The weight of a convolution, as a frozen value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxops._core.arguments import choice, flag, lengths
+from jaxops._descriptors import cudnn
+from jaxops._descriptors.memory_format import is_dense, looks_channels_last
+from jaxops._descriptors.tensor import TensorDescriptor, padded_with_ones
+
+_FORMATS = ("nchw", "nhwc")
+_LAYOUTS = ("torch", "flax", *_FORMATS)
+
+
+def _axis_order(layout: str, rank: int) -> tuple[int, ...]:
+    """The axes of (out, in, *kernel), in the order that an array in `layout` has them."""
+    kernel = range(2, rank)
+    if rank < 2 or layout in ("torch", "nchw"):
+        return tuple(range(rank))
+    return (0, *kernel, 1) if layout == "nhwc" else (*kernel, 1, 0)
+
+
+def _reordered(view: TensorDescriptor, source: str, target: str) -> TensorDescriptor:
+    """The elements of `view`, whose axes are in the order of `source`, in that of `target`."""
+    held = _axis_order(source, view.rank)
+    axes = [held.index(axis) for axis in _axis_order(target, view.rank)]
+    shape, strides = [view.shape[a] for a in axes], [view.strides[a] for a in axes]
+    return TensorDescriptor(view.dtype, shape, strides, view.offset)
+
+
+@dataclass(frozen=True, init=False)
+class FilterDescriptor:
+    """The weight of a convolution, which has no gaps in memory.
+
+    It is frozen and hashable, so it can be a static argument of `jax.jit`.
+
+    Args:
+        dtype: The type of the elements.
+        shape: (out channels, in channels, *kernel), whatever the format.
+        format: The order in memory: "NCHW" for (out, in, *kernel), "NHWC" for (out, *kernel, in).
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> kernel = jnp.zeros((5, 5, 3, 16))  # of a Flax convolution
+        >>> weight = jaxops.FilterDescriptor.convert(kernel, "flax", "NHWC")
+        >>> weight.shape
+        (16, 5, 5, 3)
+        >>> print(jaxops.FilterDescriptor.from_array(weight, layout="NHWC"))
+        float32 filter of rank 4: sizes (16, 3, 5, 5), format NHWC
+    """
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    format: str
+
+    def __init__(self, dtype: DTypeLike, shape: int | Sequence[int], format: str = "NCHW") -> None:
+        object.__setattr__(self, "dtype", jnp.dtype(dtype))
+        object.__setattr__(self, "shape", lengths("shape", shape))
+        object.__setattr__(self, "format", choice("format", format, _FORMATS).upper())
+
+    @classmethod
+    def from_array(cls, weight: Any, format: str | None = None, *, layout: str = "torch") -> Self:
+        """Describes a weight, and refuses one that is not contiguous in `format`.
+
+        Args:
+            weight: A `TensorDescriptor`, or anything that its `from_array` takes.
+            format: "NCHW" or "NHWC". By default, the one in which the weight is contiguous.
+            layout: The order of the weight's axes, as in `convert`. A JAX array has no strides to
+                show that it is NHWC, so it needs `layout="NHWC"`.
+        """
+        layout = choice("layout", layout, _LAYOUTS)
+        given = (
+            weight if isinstance(weight, TensorDescriptor) else TensorDescriptor.from_array(weight)
+        )
+        view = _reordered(given, layout, "torch")
+        if format is not None:
+            candidates = [choice("format", format, _FORMATS).upper()]
+        elif layout == "nhwc" or looks_channels_last(view.shape, view.strides):
+            candidates = ["NHWC", "NCHW"]
+        else:
+            candidates = ["NCHW", "NHWC"]
+        for name in candidates:
+            if view.size == 0 or is_dense(view.shape, view.strides, channels_last=name == "NHWC"):
+                return cls(view.dtype, view.shape, name)
+        raise ValueError(
+            f"A weight with sizes {given.shape} and strides {given.strides} in layout {layout!r} "
+            f"is not contiguous in {' or '.join(candidates)}. Copy it with FilterDescriptor.convert"
+            f"(weight, {layout!r}, {candidates[0]!r}), and pass layout={candidates[0]!r}."
+        )
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def padded(self, rank: int) -> Self:
+        """The same weight, with axes of size 1 appended up to `rank`."""
+        return type(self)(self.dtype, padded_with_ones(self.shape, rank), self.format)
+
+    def cudnn_type(self, *, vectorized: bool = False) -> str:
+        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type."""
+        return cudnn.data_type(self.dtype, vectorized=flag("vectorized", vectorized)).name
+
+    def to_cudnn(self, *, vectorized: bool = False) -> cudnn.Handle:
+        """A context manager that creates a `cudnnFilterDescriptor_t` and frees it at the end.
+
+        With `vectorized`, an 8-bit NCHW (out, in / 4, *kernel, 4) becomes cuDNN's NCHW_VECT_C of
+        the 4-packed type.
+        """
+        vectorized = flag("vectorized", vectorized)
+        shape = self.shape if vectorized else self.padded(cudnn.MIN_RANK).shape
+        return cudnn.weights(self.dtype, shape, self.format, vectorized=vectorized)
+
+    def __str__(self) -> str:
+        return f"{self.dtype} filter of rank {self.rank}: sizes {self.shape}, format {self.format}"
