@@ -17,9 +17,9 @@ class View(NamedTuple):
     offset: int = 0
 
 
-def _numeric(dtype: np.dtype) -> np.dtype:
+def numeric(dtype: np.dtype) -> np.dtype:
     if not (jnp.issubdtype(dtype, jnp.number) or jnp.issubdtype(dtype, jnp.bool_)):
-        raise TypeError(f"The array has dtype {dtype}. Pass an array of numbers or bools.")
+        raise TypeError(f"The dtype {dtype} cannot be described. Use numbers or bools.")
     return dtype
 
 
@@ -42,7 +42,7 @@ def _owner(array: np.ndarray) -> np.ndarray:
 
 
 def _numpy_view(array: np.ndarray) -> View:
-    dtype = _numeric(array.dtype)
+    dtype = numeric(array.dtype)
     if array.size == 0:
         return View(dtype, array.shape)
     strides = tuple(
@@ -84,7 +84,7 @@ def _dlpack_view(array: Any) -> View:
 
 def view_of(array: Any) -> View:
     if isinstance(array, jax.Array | jax.ShapeDtypeStruct):
-        return View(_numeric(array.dtype), array.shape)
+        return View(numeric(array.dtype), array.shape)
     if isinstance(array, np.ndarray | np.generic):
         return _numpy_view(np.asarray(array))
     # Whoever holds a tensor has imported torch already.

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
-from jaxops._core.arguments import choice, flag, lengths
+from jaxops._copy.api import as_strided
+from jaxops._core.arguments import choice, flag, lengths, plain_array
 from jaxops._descriptors import cudnn
 from jaxops._descriptors.memory_format import is_dense, looks_channels_last
 from jaxops._descriptors.tensor import TensorDescriptor, padded_with_ones
@@ -92,6 +94,29 @@ class FilterDescriptor:
             f"is not contiguous in {' or '.join(candidates)}. Copy it with FilterDescriptor.convert"
             f"(weight, {layout!r}, {candidates[0]!r}), and pass layout={candidates[0]!r}."
         )
+
+    @staticmethod
+    def convert(
+        weight: ArrayLike, source: str, target: str, *, backend: str | None = None
+    ) -> jax.Array:
+        """Copies a weight from one layout to another, bit for bit and differentiably.
+
+        Args:
+            weight: A JAX or NumPy array, with any number of kernel axes.
+            source: Its layout: "torch" or "NCHW" for (out, in, *kernel), "NHWC" for
+                (out, *kernel, in), or "flax" for (*kernel, in, out).
+            target: The result's layout.
+            backend: As for `resize`.
+        """
+        source, target = choice("source", source, _LAYOUTS), choice("target", target, _LAYOUTS)
+        x = plain_array("weight", weight)
+        if x.ndim < 2:
+            raise ValueError(
+                f"weight has shape {x.shape}, but needs axes for its input and output channels. "
+                "A bias needs no conversion."
+            )
+        view = _reordered(TensorDescriptor(x.dtype, x.shape), source, target)
+        return as_strided(x, view.shape, view.strides, backend=backend)
 
     @property
     def rank(self) -> int:

@@ -23,6 +23,16 @@ def packed_rows(rows: np.ndarray, count: int) -> np.ndarray:
     return inverse
 
 
+def unsharded(x: jax.Array, axis_count: int) -> jax.Array:
+    """`x` with its leading axes whole on every device, as an explicit mesh demands of a gather."""
+    sharding = jax.typeof(x).sharding
+    if not any(sharding.spec[:axis_count]):
+        return x
+    spec = jax.sharding.PartitionSpec(*[None] * axis_count, *sharding.spec[axis_count:])
+    result: jax.Array = jax.sharding.reshard(x, sharding.update(spec=spec))
+    return result
+
+
 def take_rows(x: jax.Array, rows: np.ndarray, fill: np.ndarray) -> jax.Array:
     """`x[rows]`, bit for bit, with `fill` for rows past the end. No row may be named twice."""
     if x.shape[0] == 0:

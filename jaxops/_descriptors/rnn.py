@@ -12,6 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxops._core import arguments
 from jaxops._descriptors import cudnn, packing
+from jaxops._descriptors.arrays import numeric
 
 _LAYOUTS = ("sequence_major", "batch_major", "packed")
 
@@ -26,7 +27,9 @@ def _fill_value(value: Any, dtype: np.dtype) -> np.ndarray:
         raise TypeError(f"padding_fill must be one number, but got {value!r}.")
     if given.dtype == dtype:
         return given
-    if given.dtype != object and (given.dtype.kind != "c" or dtype.kind == "c"):
+    if given.dtype == object:  # An integer beyond 64 bits.
+        return _fill_value(number * 1.0, dtype)
+    if given.dtype.kind != "c" or dtype.kind == "c":
         with np.errstate(all="ignore"):
             fill = np.asarray(number).astype(dtype)
         both = [number, fill.item()]
@@ -115,8 +118,9 @@ class RNNDataDescriptor:
                 f"max_length={max_length} is less than the longest sequence, {longest}. "
                 f"Use {longest} or more, or leave it out."
             )
-        fill = _fill_value(padding_fill, jnp.dtype(dtype))
-        object.__setattr__(self, "dtype", jnp.dtype(dtype))
+        dtype = numeric(jnp.dtype(dtype))
+        fill = _fill_value(padding_fill, dtype)
+        object.__setattr__(self, "dtype", dtype)
         object.__setattr__(self, "lengths", steps)
         object.__setattr__(self, "features", arguments.lengths("features", features))
         object.__setattr__(self, "layout", arguments.choice("layout", layout, _LAYOUTS))
@@ -201,4 +205,4 @@ class RNNDataDescriptor:
                 f"lengths, max_length={self.max_length}, features={self.features} and "
                 f"layout={self.layout!r}."
             )
-        return x
+        return packing.unsharded(x, x.ndim - len(self.features))

@@ -11,8 +11,8 @@ import pytest
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
+from jaxops import TensorDescriptor, as_strided
 from jaxops._descriptors import dlpack
-from jaxops._descriptors.tensor import TensorDescriptor
 
 from_array = TensorDescriptor.from_array
 
@@ -113,6 +113,19 @@ def test_torch_views_index_their_storage(name):
     np.testing.assert_array_equal(elements(np.arange(60), view), tensor.detach().float().numpy())
 
 
+def test_as_strided_gives_the_arrays_back(run):
+    flat = np.arange(60, dtype=np.float32)
+    arrays = [make(flat.reshape(3, 4, 5)) for make in NUMPY_VIEWS.values()]
+    arrays += [make(torch.from_numpy(flat).view(3, 4, 5)) for make in TORCH_VIEWS.values()]
+    views = list(map(from_array, arrays))
+
+    def copies(x):
+        return [as_strided(x, v.shape, v.strides, v.offset, backend=run.backend) for v in views]
+
+    for copy, array in zip(run(copies, flat), arrays, strict=True):
+        np.testing.assert_array_equal(copy, np.asarray(array), strict=True)
+
+
 def test_torch_keeps_the_strides_that_tell_ambiguous_formats_apart():
     tensor = torch.empty(2, 3, 1, 1, memory_format=torch.channels_last, device="meta")
     assert from_array(tensor).memory_format == "channels_last"
@@ -131,6 +144,11 @@ def test_dlpack_storage_starts_at_the_lowest_element(name):
     array = NUMPY_VIEWS[name](storage.reshape(3, 4, 5))
     view = from_array(Exporter(array))
     np.testing.assert_array_equal(elements(storage[array.min() :], view), array, strict=True)
+
+
+def test_dlpack_on_the_default_device():
+    x = jnp.zeros((2, 3, 4), jnp.bfloat16)
+    assert from_array(Exporter(x)) == from_array(x)
 
 
 def test_dlpack_byte_offset_and_missing_strides():
@@ -170,10 +188,10 @@ def test_what_has_no_strided_view_raises(make, error, message):
 def test_neither_torch_nor_cudnn_is_loaded():
     script = """
 import sys, numpy, jaxops
-from jaxops._descriptors import cudnn_library, tensor
+from jaxops._descriptors import cudnn_library
 class Exporter:
     __dlpack__ = numpy.zeros(3).__dlpack__
-print(tensor.TensorDescriptor.from_array(Exporter()).cudnn_type())
+print(jaxops.TensorDescriptor.from_array(Exporter()).cudnn_type())
 print("torch" in sys.modules, cudnn_library.load.cache_info().misses)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)

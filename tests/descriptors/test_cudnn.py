@@ -8,10 +8,9 @@ from ctypes import byref, c_int
 import numpy as np
 import pytest
 
-from jaxops import FilterDescriptor, RNNDataDescriptor
+from jaxops import FilterDescriptor, RNNDataDescriptor, TensorDescriptor
 from jaxops._descriptors import cudnn_library
 from jaxops._descriptors.cudnn_library import call
-from jaxops._descriptors.tensor import TensorDescriptor
 
 TYPE_NAMES = {
     "float32": "CUDNN_DATA_FLOAT",

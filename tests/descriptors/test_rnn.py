@@ -153,7 +153,11 @@ def test_gradients_write_no_row_twice(direction, dtype):
 @pytest.mark.parametrize("x64", [False, True])
 @pytest.mark.parametrize(
     ("dtype", "fills"),
-    [("float32", [0.0, -0.0, -np.inf, 0.1]), ("bfloat16", [-np.inf]), ("uint32", [2**32 - 1])],
+    [
+        ("float32", [0.0, -0.0, -np.inf, 0.1, -(10**30)]),
+        ("bfloat16", [-np.inf]),
+        ("uint32", [2**32 - 1]),
+    ],
 )
 def test_padding_fill(dtype, fills, x64):
     for fill in fills:
@@ -161,6 +165,23 @@ def test_padding_fill(dtype, fills, x64):
         with jax.enable_x64(x64):
             padded = batch.unpack(np.ones(1, batch.dtype))
         assert np.asarray(padded).tobytes() == np.array([1, fill], batch.dtype).tobytes()
+
+
+@pytest.mark.parametrize("spec", [("x", None, None), (None, "x", None), (None, None, "x")])
+def test_explicit_meshes_keep_only_the_features_sharded(spec):
+    batch = RNNDataDescriptor("float32", [1, 4], 2, layout="batch_major")
+    x = normal(batch.shape)
+    mesh = jax.make_mesh(
+        (2,), ("x",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")
+    )
+    with jax.set_mesh(mesh):
+        sharded = jax.device_put(x, jax.P(*spec))
+        padded, pullback = jax.vjp(jax.jit(lambda x: batch.unpack(batch.pack(x))), sharded)
+        (gradient,) = pullback(padded)
+    assert jax.typeof(padded).sharding.spec == jax.P(None, None, spec[2])
+    assert jax.typeof(gradient) == jax.typeof(sharded)
+    assert_array_equal(padded, np.where(is_step(batch), x, 0))
+    assert_array_equal(gradient, padded)
 
 
 def test_float64_follows_jax_into_32_bits():
@@ -195,6 +216,7 @@ def test_printing():
     [
         ({"lengths": [2, -1]}, ValueError, r"\(2, -1\)"),
         ({"lengths": [1.5]}, ValueError, "1.5"),
+        ({"dtype": "U1"}, TypeError, "U1"),
         ({"max_length": 2}, ValueError, "max_length=2.*3"),
         ({"layout": "batch_first"}, ValueError, "'batch_first'.*'batch_major'"),
         ({"sorted_indices": [0, 1]}, ValueError, r"\(0, 1\) does not sort lengths=\(1, 3\)"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from jaxops._descriptors.tensor import TensorDescriptor
+from jaxops import TensorDescriptor
 
 FORMATS = {
     "contiguous": torch.contiguous_format,

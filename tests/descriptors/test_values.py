@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxops import FilterDescriptor, RNNDataDescriptor
-from jaxops._descriptors.tensor import TensorDescriptor
+from jaxops import FilterDescriptor, RNNDataDescriptor, TensorDescriptor
 
 # Every field makes a difference somewhere.
 MAKERS = [
