@@ -6,6 +6,7 @@ namespace jaxops {
 
 constexpr int kWarp = 32;
 constexpr int kVectorBytes = 16;
+constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
 
 // Of the type that elements are summed in.

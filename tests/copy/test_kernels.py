@@ -1,5 +1,7 @@
 """Every copy kernel, at the edges of its tiles and at every misalignment."""
 
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -22,6 +24,7 @@ def layouts(group, dtype):
         "transposes": [
             permuted((128, 64 * n), (1, 0)),
             permuted((131, 67 * n + 1), (1, 0)),
+            permuted((97 * n + 1, 301), (1, 0)),
             permuted((7, 101, 9 * n + 2), (0, 2, 1)),
             permuted((3, 5, 7, 3, 5, 4 * n), (5, 4, 3, 2, 1, 0)),
         ],
@@ -117,8 +120,8 @@ def test_emulated_cases_reach_every_kernel(emulated):
             check_gather(emulated, dtype, *layouts(group, dtype)[0])
             launched.add(emulator.last_kernel())
     for dtype in SUMMED:
-        for before in (8, 1):
-            check_gradient(emulated, dtype, *OVERLAPPING["frames"][0], before=before, after=8)
+        for group, before in itertools.product(("frames", "gaps"), (8, 1)):
+            check_gradient(emulated, dtype, *OVERLAPPING[group][0], before=before, after=8)
             launched.add(emulator.last_kernel())
     # test_large.py has those that index with 64 bits.
     assert launched == {name for name in emulator.kernel_templates("copy") if "long" not in name}

@@ -1,6 +1,7 @@
 // The gradient of a view, as a gather: a thread works out from an element's position which parts of
 // the source land on it, and adds them in a fixed order.
 #include <algorithm>
+#include <functional>
 #include <optional>
 
 #include "common/arithmetic.h"
@@ -174,6 +175,45 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// Where nothing overlaps, an element has one term or none. On an H100 the gradient of a bfloat16
+// crop reaches a third of the limit through `overlap_add`, which is bound by instructions.
+template <class T, int kEach>
+__global__ void __launch_bounds__(kThreads)
+    spread(const __grid_constant__ OverlapAddPlan<int> plan) {
+  const int first = kThreads * kEach * blockIdx.x + threadIdx.x;
+  int rest[kEach];
+  uint32_t offsets[kEach];
+  bool lands[kEach];
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    rest[i] = first + i * kThreads - plan.target_offset;
+    lands[i] = rest[i] >= 0;
+    offsets[i] = plan.source_offset;
+  }
+#pragma unroll 1
+  for (int d = 0; d < plan.digit_count; ++d) {
+    const auto& digit = plan.digits[d];
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const auto [place, below] = digit.stride.divide(rest[i]);
+      offsets[i] += place * digit.element_stride;
+      rest[i] = below;
+      lands[i] &= place < digit.places;
+    }
+  }
+  T values[kEach] = {};
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    if (lands[i] && rest[i] == 0)
+      values[i] = __ldg(element_at(static_cast<const T*>(plan.source), offsets[i]));
+  }
+  T* const target = static_cast<T*>(plan.target) + first;
+#pragma unroll
+  for (int i = 0; i < kEach; ++i) {
+    if (first + i * kThreads < plan.size) __stcs(target + i * kThreads, values[i]);
+  }
+}
+
 namespace {
 
 // Counted in vectors of `width` elements, if every run, stride and offset is whole in them.
@@ -199,7 +239,7 @@ std::optional<OverlapAdd> in_vectors(OverlapAdd p, int width) {
 }
 
 template <class Index>
-OverlapAddPlan<Index> plan_of(const OverlapAdd& p) {
+OverlapAddPlan<Index> plan_of(const OverlapAdd& p, int unit_bytes) {
   using Plan = OverlapAddPlan<Index>;
   using Divisor = typename Plan::Divisor;
   Plan plan{p.source, p.target, p.widens};
@@ -231,7 +271,8 @@ OverlapAddPlan<Index> plan_of(const OverlapAdd& p) {
     std::copy_backward(plan.sweeps, std::end(plan.sweeps) - 1, std::end(plan.sweeps));
     plan.sweeps[0].most_terms = std::min<int64_t>(digit.most_terms, level.windows);
     plan.sweeps[0].stride = period * level.element_stride - (level.step ? level.window_stride : 0);
-    if (std::abs(level.element_stride) < std::abs(level.window_stride) && KNOB(rotate, 1))
+    if (std::abs(level.element_stride) < std::abs(level.window_stride) &&
+        std::abs(level.window_stride) * unit_bytes > KNOB(rotate, 64))
       digit.rotation = Divisor(plan.sweeps[0].most_terms);
   }
   return plan;
@@ -239,18 +280,21 @@ OverlapAddPlan<Index> plan_of(const OverlapAdd& p) {
 
 template <class T, int N, class Index>
 cudaError_t launch_with(const OverlapAdd& p, cudaStream_t stream) {
+  const auto start = [&](auto kernel, int each) {
+    return launch(kernel, {ceil_div(p.target_size, kThreads * each), kThreads, 0}, stream,
+                  plan_of<Index>(p, sizeof(T) * N));
+  };
+  if constexpr (sizeof(Index) == 4) {
+    const bool sums = std::any_of(p.levels.begin(), p.levels.end(), std::mem_fn(&Level::sums));
+    constexpr int kEach = 32 / (sizeof(T) * N);
 #ifdef TUNING
-  return with_constant<1, 2, 4, 8>(KNOB(add_each, N > 1 ? 2 : 4), [&](auto each) {
-    constexpr int kEach = decltype(each)::value;
-#else
+    if (!sums && KNOB(half, 0)) return start(spread<Bits<sizeof(T) * N>, kEach / 2>, kEach / 2);
+#endif
+    if (!sums && p.repeats.empty() && !p.widens)
+      return start(spread<Bits<sizeof(T) * N>, kEach>, kEach);
+  }
   constexpr int kEach = N > 1 ? 2 : 4;
-#endif
-    return launch(overlap_add<T, N, Index, kEach>,
-                  {ceil_div(p.target_size, kThreads * kEach), kThreads, 0}, stream,
-                  plan_of<Index>(p));
-#ifdef TUNING
-  });
-#endif
+  return start(overlap_add<T, N, Index, kEach>, kEach);
 }
 
 bool fits_32_bits(const OverlapAdd& p) {

@@ -9,17 +9,34 @@ namespace jaxops::copy {
 namespace {
 
 // Calls visit(offset from the tile's lowest address, shared address, offset from the row's start)
-// for each aligned vector that holds part of a row.
-template <class Visit>
-__device__ inline void for_vectors(const Side& side, int lead, Visit visit) {
+// for the vectors of each row, from the last multiple of kAlignment before it.
+template <int kAlignment, class Visit>
+__device__ inline void for_vectors(const Side& side, const void* corner, Visit visit) {
   const int count = side.rows.size * side.row_vectors.value();
-  char* const shared = shared_memory() + side.shared_start + lead;
+  const int lead = reinterpret_cast<uintptr_t>(corner) % kAlignment;
+  char* const shared = shared_memory() + side.shared_start + lead % kVectorBytes;
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += kTileThreads) {
     const auto [row, vector] = side.row_vectors.divide(i);
     const Offsets start = side.rows.locate(row);
-    const int in_row = vector * kVectorBytes - ((start.from + lead) & (kVectorBytes - 1));
+    const int in_row = vector * kVectorBytes - ((start.from + lead) & (kAlignment - 1));
     if (in_row < side.row_bytes) visit(start.from + in_row, shared + start.to + in_row, in_row);
+  }
+}
+
+// Bytes `first` up to `end` of a vector, in pieces that grow and then shrink.
+template <int kBytes>
+__device__ inline void store_part(char* target, const char* shared, int& first, int end) {
+  if constexpr (kBytes < kVectorBytes) {
+    const auto store = [&] {
+      using Word = Bits<kBytes>;
+      __stcs(reinterpret_cast<Word*>(target + first),
+             *reinterpret_cast<const Word*>(shared + first));
+      first += kBytes;
+    };
+    if (first & kBytes && first + kBytes <= end) store();
+    store_part<2 * kBytes>(target, shared, first, end);
+    if (first + kBytes <= end) store();
   }
 }
 
@@ -32,11 +49,13 @@ __device__ inline int lead_of(const void* address) {
 template <class T>
 __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant__ TilePlan plan) {
   Offsets origin{-plan.from.corner, 0};
+  bool follows = false, is_followed = false;  // Another tile has the rows' first or last sector.
 #pragma unroll 1
   for (int d = 0, rest = blockIdx.x; d < plan.grid_rank; ++d) {
     const GridAxis& axis = plan.grid[d];
     const auto [above, tile] = axis.tiles.divide(rest);
-    const int start = min(tile * axis.extent, axis.last_start);
+    const int start = min(tile * axis.spacing, axis.last_start);
+    if (axis.overlaps) follows = start > 0, is_followed = start < axis.last_start;
     origin.from += start * axis.stride.from;
     origin.to += start * axis.stride.to;
     rest = above;
@@ -46,7 +65,7 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
 
   const int lowest = max(plan.source_begin - source, ptrdiff_t{-kVectorBytes});
   const int end = min(plan.source_end - source, ptrdiff_t{INT_MAX});
-  for_vectors(plan.from, lead_of(source), [&](int offset, char* shared, int) {
+  for_vectors<kVectorBytes>(plan.from, source, [&](int offset, char* shared, int) {
     if (offset >= lowest && offset <= end - kVectorBytes) {
       copy_async<false>(reinterpret_cast<uint4*>(shared), source + offset);
       return;
@@ -79,15 +98,17 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
   }
   __syncthreads();
 
-  for_vectors(plan.to, lead_of(target), [&](int offset, const char* shared, int in_row) {
+  for_vectors<kSectorBytes>(plan.to, target, [&](int offset, const char* shared, int in_row) {
+    const int sector = in_row - ((reinterpret_cast<uintptr_t>(target) + offset) & kVectorBytes);
+    if ((follows && sector < 0) || (is_followed && sector + kSectorBytes > plan.to.row_bytes))
+      return;
     const int left = plan.to.row_bytes - in_row;
     if (in_row >= 0 && left >= kVectorBytes) {
       __stcs(reinterpret_cast<uint4*>(target + offset), *reinterpret_cast<const uint4*>(shared));
-      return;
+    } else {
+      int first = max(0, -in_row);
+      store_part<sizeof(T)>(target + offset, shared, first, min(left, kVectorBytes));
     }
-#pragma unroll 1
-    for (int i = max(0, -in_row); i < min(left, kVectorBytes); i += sizeof(T))
-      __stcs(reinterpret_cast<T*>(target + offset + i), *reinterpret_cast<const T*>(shared + i));
   });
 }
 

@@ -15,6 +15,8 @@ constexpr int kBanks = 32, kBankBytes = 4;
 // What a block can have on every supported GPU.
 constexpr int kMaxSharedBytes = 64 * 1024;
 
+using Grid = std::vector<GridAxis>;  // One for each of the problem's axes.
+
 // Part of a tile's axis: `length` indices, `spacing` apart, but none beyond `last`.
 struct Factor {
   int axis;
@@ -44,13 +46,20 @@ Work share(const Layouts& layouts, const Extents& extents, int along_target) {
   widen_patch(layouts.to, along_target);
   widen_patch(layouts.from, kWarp);
 
+  // A patch that does not divide its axis needs a second step, to move back.
+  const auto fewest_steps = [&](int axis) -> int64_t {
+    return extents[axis] % patch[axis] ? 2 : 1;
+  };
   int64_t items = 1, steps = 1;
-  for (const int64_t extent : extents) items *= extent;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    items *= extents[axis];
+    steps *= fewest_steps(axis);
+  }
   std::vector<Factor> rest;
   for (auto axis = layouts.to.order.rbegin(); axis != layouts.to.order.rend(); ++axis) {
     const int64_t extent = extents[*axis], unit = patch[*axis], units = ceil_div(extent, unit);
-    // A patch that does not divide its axis needs a second step, to move back.
-    const int64_t fewest = extent % unit ? 2 : 1;
+    const int64_t fewest = fewest_steps(*axis);
+    steps /= fewest;
     int64_t count = std::min({kMaxSteps / steps, items / KNOB(items, 192), units});
     while (count > fewest && round_up(units, count) * 10 > units * 11) --count;
     const int64_t box = ceil_div(units, std::max(count, fewest)) * unit;
@@ -86,7 +95,6 @@ std::vector<int64_t> offsets_of(const std::vector<Factor>& factors,
 // Of the moves within shared memory, as a multiple of the tile. An item's set-up costs some steps.
 double effort(const Work& work, const Extents& extents) {
   constexpr int kSetUp = 8;
-  if (size_of(work.steps) > kMaxSteps) return INFINITY;
   double effort =
       round_up(size_of(work.items), kWarp) * (round_up(size_of(work.steps), kStepGroup) + kSetUp);
   for (const int64_t extent : extents) effort /= extent;
@@ -155,20 +163,52 @@ Placement best_placement(const Layout& layout, const Extents& extents, int slack
   return best;
 }
 
-// The most bytes that a row can start past a multiple of 16.
-int greatest_lead(const Problem& p, const Layout& layout, const Extents& extents,
-                  const void* address) {
+// The most bytes that a row can start past a multiple of `alignment`.
+int greatest_lead(const Layout& layout, const Extents& extents, const Grid& grid,
+                  const void* address, int alignment) {
   const size_t row_rank = layout.rows(extents).row_rank;
-  uint64_t multiples = kVectorBytes, corner = reinterpret_cast<uintptr_t>(address);
+  uint64_t multiples = alignment, corner = reinterpret_cast<uintptr_t>(address);
   for (size_t i = 0; i < layout.order.size(); ++i) {
     const int axis = layout.order[i];
-    const int64_t stride = layout.strides[axis], length = p.axes[axis].length;
-    if (extents[axis] < length) multiples |= extents[axis] * stride | length * stride;
+    const int64_t stride = layout.strides[axis];
+    if (grid[axis].last_start)
+      multiples |= grid[axis].spacing * stride | grid[axis].last_start * stride;
     if (i >= row_rank) multiples |= stride;
     if (stride < 0) corner += (extents[axis] - 1) * stride;
   }
   const int spacing = multiples & -multiples;
-  return kVectorBytes - spacing + corner % spacing;
+  return alignment - spacing + corner % spacing;
+}
+
+Grid grid_of(const Problem& p, const Extents& extents) {
+  Grid grid;
+  for (size_t a = 0; a < p.axes.size(); ++a) {
+    const Axis& axis = p.axes[a];
+    grid.push_back({FastDivisor(ceil_div(axis.length, extents[a])),
+                    static_cast<int>(extents[a]),
+                    static_cast<int>(axis.length - extents[a]),
+                    {static_cast<int>(axis.source_stride), static_cast<int>(axis.target_stride)}});
+  }
+  return grid;
+}
+
+// Where the target's rows are cut within sectors, lets tiles overlap by a sector, so that each can
+// leave out those it holds only in part.
+void overlap_cuts(const Problem& p, const Layout& to, const Extents& extents, Grid& grid) {
+  if (!greatest_lead(to, extents, grid, p.target, kSectorBytes)) return;
+  int64_t run_bytes = p.element_bytes;
+  for (const int a : to.order) {
+    if (to.strides[a] != run_bytes) return;
+    run_bytes *= extents[a];
+    if (!grid[a].last_start) continue;
+    const int64_t overlap = ceil_div(kSectorBytes - p.element_bytes, to.strides[a]);
+    if (run_bytes > KNOB(cut_bytes, 2048) || overlap * 3 > extents[a]) return;
+    const int64_t gaps = ceil_div(grid[a].last_start, extents[a] - overlap);
+    grid[a].spacing = ceil_div(grid[a].last_start, gaps);
+    grid[a].tiles = FastDivisor(gaps + 1);
+    grid[a].overlaps = true;
+    return;
+  }
 }
 
 bool describe(const Layout& layout, const Extents& extents, const Placement& placement, int lead,
@@ -190,40 +230,37 @@ bool describe(const Layout& layout, const Extents& extents, const Placement& pla
 }
 
 // Tiles that are neighbours in either buffer run at the same time, and meet in L2.
-bool lay_out_grid(const Problem& p, const Extents& extents, TilePlan& plan) {
-  std::vector<std::pair<int64_t, int>> order;
-  for (size_t a = 0; a < p.axes.size(); ++a) {
-    const Axis& axis = p.axes[a];
-    const int64_t distance = std::min(std::abs(axis.source_stride) * KNOB(grid_source, 8),
-                                      axis.target_stride * KNOB(grid_target, 1));
-    if (extents[a] < axis.length) order.emplace_back(distance * extents[a], a);
-  }
-  if (order.size() > kMaxGridAxes) return false;
-  std::sort(order.begin(), order.end());
+bool order_blocks(Grid grid, TilePlan& plan) {
+  const auto distance = [](const GridAxis& axis) {
+    return axis.spacing *
+           std::min<int64_t>(int64_t{KNOB(grid_source, 8)} * std::abs(axis.stride.from),
+                             int64_t{KNOB(grid_target, 1)} * axis.stride.to);
+  };
+  std::stable_sort(grid.begin(), grid.end(),
+                   [&](const GridAxis& a, const GridAxis& b) { return distance(a) < distance(b); });
   plan.launch.blocks = 1;
-  for (const auto& [distance, a] : order) {
-    const Axis& axis = p.axes[a];
-    plan.grid[plan.grid_rank++] = {
-        FastDivisor(ceil_div(axis.length, extents[a])),
-        static_cast<int>(extents[a]),
-        static_cast<int>(axis.length - extents[a]),
-        {static_cast<int>(axis.source_stride), static_cast<int>(axis.target_stride)}};
-    plan.launch.blocks *= ceil_div(axis.length, extents[a]);
+  for (const GridAxis& axis : grid) {
+    if (!axis.last_start) continue;
+    if (plan.grid_rank == kMaxGridAxes) return false;
+    plan.grid[plan.grid_rank++] = axis;
+    plan.launch.blocks *= axis.tiles.value();
   }
   return true;
 }
 
-std::optional<TilePlan> search(const Problem& p) {
+std::optional<TilePlan> search(const Problem& p, int capacity) {
   const Layouts layouts(p);
-  const Extents extents = choose_extents(p, layouts);
+  const Extents extents = choose_extents(p, layouts, capacity);
   const Layout::Rows from_rows = layouts.from.rows(extents), to_rows = layouts.to.rows(extents);
   const bool scattered_source =
       from_rows.row_bytes < kVectorBytes &&
       from_rows.count > to_rows.count * to_rows.row_bytes / (2 * kVectorBytes);
   if (to_rows.row_bytes < 2 * kVectorBytes || scattered_source) return std::nullopt;
 
-  const int from_lead = greatest_lead(p, layouts.from, extents, p.source);
-  const int to_lead = greatest_lead(p, layouts.to, extents, p.target);
+  Grid grid = grid_of(p, extents);
+  overlap_cuts(p, layouts.to, extents, grid);
+  const int from_lead = greatest_lead(layouts.from, extents, grid, p.source, kVectorBytes);
+  const int to_lead = greatest_lead(layouts.to, extents, grid, p.target, kSectorBytes);
   // Loads run over both ends of a row, and must not meet those of the next.
   const int slack = from_lead || from_rows.row_bytes % kVectorBytes ? kVectorBytes - 1 : 0;
   Work work;
@@ -236,16 +273,16 @@ std::optional<TilePlan> search(const Problem& p) {
     const double cost = (other_from.cost + other_to.cost) * effort(other, extents);
     if (cost < least) least = cost, work = other, from = other_from, to = other_to;
   }
-  if (least == INFINITY) return std::nullopt;
 
   TilePlan plan{};
   if (!describe(layouts.from, extents, from, from_lead, plan.from) ||
-      !describe(layouts.to, extents, to, to_lead, plan.to) || !lay_out_grid(p, extents, plan))
+      !describe(layouts.to, extents, to, to_lead, plan.to) || !order_blocks(grid, plan))
     return std::nullopt;
+  plan.to.row_vectors = FastDivisor(round_up(plan.to.row_vectors.value(), 2));
   plan.to.shared_start = round_up(from.bytes + kVectorBytes, kLineBytes);
   plan.launch.threads = kTileThreads;
   plan.launch.shared_bytes = plan.to.shared_start + to.bytes + kVectorBytes;
-  if (plan.launch.shared_bytes > kMaxSharedBytes) return std::nullopt;
+  if (plan.launch.shared_bytes > kMaxSharedBytes) return search(p, capacity * 2 / 3);
 
   for (const Factor& f : work.items) {
     if (!plan.items.push(f.length, f.spacing * from.strides[f.axis],
@@ -275,8 +312,8 @@ std::optional<TilePlan> search(const Problem& p) {
 
 // The search takes longer than many kernels, so each thread remembers its last few.
 const TilePlan* plan_tile(const Problem& p) {
-  std::vector<int64_t> key{p.element_bytes, reinterpret_cast<intptr_t>(p.source) % kVectorBytes,
-                           reinterpret_cast<intptr_t>(p.target) % kVectorBytes};
+  std::vector<int64_t> key{p.element_bytes, reinterpret_cast<intptr_t>(p.source) % kSectorBytes,
+                           reinterpret_cast<intptr_t>(p.target) % kSectorBytes};
   for (const Axis& axis : p.axes)
     key.insert(key.end(), {axis.length, axis.source_stride, axis.target_stride});
 #ifdef TUNING
@@ -287,7 +324,7 @@ const TilePlan* plan_tile(const Problem& p) {
   auto found = plans.find(key);
   if (found == plans.end()) {
     if (plans.size() == kRemembered) plans.clear();
-    found = plans.emplace(std::move(key), search(p)).first;
+    found = plans.emplace(std::move(key), search(p, KNOB(capacity, 32) * 1024)).first;
   }
   return found->second ? &*found->second : nullptr;
 }

@@ -29,8 +29,9 @@ struct Side {
 // partial; two blocks then write the same bits to a few places.
 struct GridAxis {
   FastDivisor tiles;
-  int extent, last_start;
+  int spacing, last_start;
   Offsets stride;
+  bool overlaps;  // Along the target's rows, by enough that only whole sectors need be written.
 };
 
 struct TilePlan {

@@ -8,8 +8,6 @@
 namespace jaxops::copy {
 namespace {
 
-constexpr int kSectorBytes = 32;
-
 // The axis that would make the rows longer, or -1.
 int next_along_rows(const Problem& p, const Layout& layout, const Extents& extents) {
   int64_t row_bytes = p.element_bytes;
@@ -86,8 +84,12 @@ Layouts::Layouts(const Problem& problem)
     : from(problem, &Axis::source_stride, kVectorBytes), to(problem, &Axis::target_stride, 0) {}
 
 // Lengthens the shorter of the two sides' rows until the tile is full.
-Extents choose_extents(const Problem& p, const Layouts& layouts) {
-  const int64_t capacity = KNOB(capacity, 32) * 1024;
+Extents choose_extents(const Problem& p, const Layouts& layouts, int64_t capacity) {
+  // Rows that start within a sector lose more in the target than in the source.
+  uint64_t starts = reinterpret_cast<uintptr_t>(p.target);
+  for (const Axis& axis : p.axes)
+    starts |= axis.target_stride > kLineBytes ? axis.target_stride : 0;
+  const int bias = starts % kSectorBytes ? KNOB(bias, 200) : 100;
   Extents extents(p.axes.size(), 1);
   const auto grow = [&](int axis, int64_t limit) {
     const int64_t before = extents[axis];
@@ -104,9 +106,7 @@ Extents choose_extents(const Problem& p, const Layouts& layouts) {
     const auto run_bytes = [&](const Layout& layout, int axis) {
       return axis < 0 ? INFINITY : 1.0 * extents[axis] * std::abs(layout.strides[axis]);
     };
-    int axis = KNOB(bias, 100) * run_bytes(layouts.from, from) < 100 * run_bytes(layouts.to, to)
-                   ? from
-                   : to;
+    int axis = bias * run_bytes(layouts.from, from) < 100 * run_bytes(layouts.to, to) ? from : to;
     // A broadcast in the tile is read once.
     for (size_t a = 0; a < p.axes.size(); ++a) {
       const bool long_rows = layouts.to.rows(extents).row_bytes >= 2048;

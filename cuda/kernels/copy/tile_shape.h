@@ -31,6 +31,7 @@ struct Layouts {
   Layout from, to;
 };
 
-Extents choose_extents(const Problem& problem, const Layouts& layouts);
+// For about `capacity` bytes of shared memory.
+Extents choose_extents(const Problem& problem, const Layouts& layouts, int64_t capacity);
 
 }  // namespace jaxops::copy
