@@ -1,67 +1,73 @@
-"""How each framework samples an axis. A new convention changes this file and no kernel."""
+"""From the names that a caller gives to a convention, one of its methods and that one's flags."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from fractions import Fraction
+from enum import Enum
+from typing import Any
 
-from jaxops._resize.sampling import Filtered, KeysCubic, Nearest, Sampling, Triangle
-
-METHOD_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
-
-# Keeps positions within 64-bit integers on the longest axis.
-_LARGEST_DENOMINATOR = 2**29
-
-
-@dataclass(frozen=True)
-class AxisRequest:
-    inputs: int
-    outputs: int
-    scale: float | None
-    method: str
-    align_corners: bool
-    antialias: bool
-
-
-@dataclass(frozen=True)
-class Convention:
-    # Each method, with the flags that it accepts.
-    methods: Mapping[str, tuple[str, ...]]
-    # None leaves the axis as it is.
-    sample: Callable[[AxisRequest], Sampling | None]
-
-
-def _sample_like_torch(axis: AxisRequest) -> Sampling | None:
-    n, m, scale = axis.inputs, axis.outputs, axis.scale
-    if m == n and (scale in (None, 1) or axis.method != "cubic" or axis.antialias):
-        return None
-    if axis.method in ("nearest", "nearest-exact"):
-        offset = 0.5 if axis.method == "nearest-exact" else 0.0
-        return Nearest(n, m, n / m if scale is None else 1 / scale, offset)
-
-    if axis.align_corners:
-        spacing = Fraction(n - 1, m - 1) if m > 1 else Fraction(0)
-    elif scale is None:
-        spacing = Fraction(n, m)
-    else:
-        spacing = (1 / Fraction(scale)).limit_denominator(_LARGEST_DENOMINATOR)
-    cubic = KeysCubic(-0.5 if axis.antialias else -0.75)
-    return Filtered(
-        n,
-        m,
-        spacing,
-        # With antialias, PyTorch keeps half-pixel centres even when asked to align the corners.
-        half_pixel=axis.antialias or not axis.align_corners,
-        filter=Triangle() if axis.method == "linear" else cubic,
-        antialias=axis.antialias,
-        edge="drop" if axis.antialias else "clamp",
-    )
-
-
-_BOTH_FLAGS = ("align_corners", "antialias")
+from jaxops._core.arguments import choice, flag
+from jaxops._resize.convention import Convention
+from jaxops._resize.like_jax import Jax
+from jaxops._resize.like_onnx import Onnx
+from jaxops._resize.like_opencv import OpenCV
+from jaxops._resize.like_pillow import Pillow
+from jaxops._resize.like_tensorflow import TensorFlow, TensorFlow1
+from jaxops._resize.like_torch import Torch
 
 CONVENTIONS = {
-    "torch": Convention(
-        {"nearest": (), "nearest-exact": (), "linear": _BOTH_FLAGS, "cubic": _BOTH_FLAGS},
-        _sample_like_torch,
-    ),
+    convention.name: convention
+    for convention in (Torch(), Jax(), TensorFlow(), TensorFlow1(), Onnx(), Pillow(), OpenCV())
 }
+
+METHOD_ALIASES = {
+    "bilinear": "linear",
+    "trilinear": "linear",
+    "triangle": "linear",
+    "bicubic": "cubic",
+    "tricubic": "cubic",
+}
+
+
+def convention_for(like: Any) -> Convention:
+    return like if isinstance(like, Convention) else CONVENTIONS[choice("like", like, CONVENTIONS)]
+
+
+def method_for(convention: Convention, method: Any) -> str:
+    """The convention's own name for a method. An enum, such as Pillow's, counts by its name."""
+    if isinstance(method, Enum):
+        method = method.name
+    names = {name: name for name in convention.methods} | METHOD_ALIASES | dict(convention.aliases)
+    spelling = method.lower().replace("_", "-") if isinstance(method, str) else ""
+    if spelling in names:
+        return names[spelling]
+    if owners := [name for name, other in CONVENTIONS.items() if spelling in other.methods]:
+        raise ValueError(
+            f"like={convention.name!r} has no method {method!r}. Use one of "
+            f"{', '.join(map(repr, convention.methods))}, or like={' or '.join(map(repr, owners))}."
+        )
+    return choice("method", method, names)
+
+
+def flag_for(convention: Convention, method: str, name: str, value: Any) -> bool:
+    """`value`, if the method accepts it. None is the framework's default."""
+    accepted: tuple[bool, ...] = getattr(convention.methods[method], name)
+    value = accepted[0] if value is None else flag(name, value)
+    if value in accepted:
+        return bool(value)
+
+    def able(candidate: Convention) -> list[str]:
+        return [m for m, flags in candidate.methods.items() if value in getattr(flags, name)]
+
+    remedies = [f"Drop {name}={value}"]
+    if able(convention):
+        remedies.append(f"use {' or '.join(map(repr, able(convention)))}")
+    if others := [like for like, other in CONVENTIONS.items() if method in able(other)]:
+        remedies.append(f"use like={' or '.join(map(repr, others))}")
+    has = [
+        flag_name
+        for flag_name, values in vars(convention.methods[method]).items()
+        if len(values) > 1
+    ]
+    raise ValueError(
+        f"method={method!r} {'has no' if value else 'always has'} {name} in "
+        f"like={convention.name!r}, where its flags are: {', '.join(has) or 'none'}. "
+        f"{', or '.join(remedies)}. The methods are {', '.join(map(repr, convention.methods))}."
+    )

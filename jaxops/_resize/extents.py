@@ -2,12 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from fractions import Fraction
+from typing import Any, Protocol
 
 from jaxops._core.arguments import distinct_axes, integers, reals
 
 MAX_AXIS_LENGTH = 2**31 - 1
 MAX_OUTPUT_BYTES = 2**48
+
+# Keeps positions within 64-bit integers on the longest axis.
+_LARGEST_DENOMINATOR = 2**29
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,28 @@ class Extent:
     axis: int
     inputs: int
     outputs: int
-    scale: float | None
+    # Set where it, and not `outputs / inputs`, places the samples.
+    scale: float | Fraction | None = None
+
+    @property
+    def spacing(self) -> Fraction:
+        """How many inputs lie between two outputs."""
+        if self.scale is None:
+            return Fraction(self.inputs, self.outputs)
+        return (1 / Fraction(self.scale)).limit_denominator(_LARGEST_DENOMINATOR)
+
+    @property
+    def corner_spacing(self) -> Fraction:
+        """The spacing that puts the first and last output on the first and last input."""
+        return Fraction(self.inputs - 1, self.outputs - 1) if self.outputs > 1 else Fraction(0)
+
+
+class Sizing(Protocol):
+    """A framework's rules for the new lengths."""
+
+    def scaled(self, axis: int, inputs: int, scale: float) -> Extent: ...
+
+    def fitted(self, extents: tuple[Extent, ...]) -> tuple[Extent, ...]: ...
 
 
 def _default_axes(name: str, given: Any, rank: int) -> tuple[int, ...]:
@@ -37,13 +62,17 @@ def _default_axes(name: str, given: Any, rank: int) -> tuple[int, ...]:
     return tuple(range(1, rank - 1))
 
 
-def _extent(name: str, given: Any, axis: int, inputs: int, value: Any) -> Extent:
-    scale, outputs = None, value
-    if name == "scale":
-        if not 0 < value < math.inf:
-            raise ValueError(f"scale={given} is not usable. Use finite numbers above zero.")
-        scale = float(value)
-        outputs = math.floor(min(inputs * scale, 1e300))
+def _scaled(given: Any, axis: int, inputs: int, scale: float, sizing: Sizing) -> Extent:
+    if not 0 < scale < math.inf:
+        raise ValueError(f"scale={given} is not usable. Use finite numbers above zero.")
+    if scale > 2 * MAX_AXIS_LENGTH:
+        # Too large for any axis, and perhaps for the framework's floats.
+        return Extent(axis, inputs, inputs * int(scale))
+    return sizing.scaled(axis, inputs, float(scale))
+
+
+def _checked(name: str, given: Any, extent: Extent) -> Extent:
+    axis, inputs, outputs = extent.axis, extent.inputs, extent.outputs
     outcome = f"{name}={given} takes axis {axis} from length {inputs} to {outputs}"
     if inputs == 0 and outputs != 0:
         raise ValueError(f"{outcome}, but an empty axis has nothing to sample. Keep it at 0.")
@@ -54,12 +83,12 @@ def _extent(name: str, given: Any, axis: int, inputs: int, value: Any) -> Extent
             f"{outcome}, which is too large to index. A resized axis can have at most "
             f"{MAX_AXIS_LENGTH} elements: resize it in pieces."
         )
-    return Extent(axis, inputs, outputs, scale)
+    return extent
 
 
 def extents(
-    shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any
-) -> list[Extent]:
+    shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any, sizing: Sizing
+) -> tuple[Extent, ...]:
     if (size is None) == (scale is None):
         raise ValueError(
             f"Pass exactly one of size and scale, but got size={size} and scale={scale}."
@@ -74,7 +103,14 @@ def extents(
             f"{name}={given} does not match axes={axes}. "
             f"Name at least one axis, and give one {name} for each."
         )
-    result = [_extent(name, given, a, shape[a], v) for a, v in zip(axes, values, strict=True)]
+    pairs: list[tuple[int, Any]] = list(zip(axes, values, strict=True))
+    if size is None:
+        result = tuple(_scaled(given, a, shape[a], v, sizing) for a, v in pairs)
+    else:
+        result = sizing.fitted(
+            tuple(_checked(name, given, Extent(a, shape[a], v)) for a, v in pairs)
+        )
+    result = tuple(_checked(name, given, extent) for extent in result)
 
     lengths = dict(enumerate(shape)) | {extent.axis: extent.outputs for extent in result}
     if itemsize * math.prod(n for n in lengths.values() if isinstance(n, int)) >= MAX_OUTPUT_BYTES:

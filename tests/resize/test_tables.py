@@ -6,38 +6,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 
-from jaxops._resize.conventions import CONVENTIONS, AxisRequest
-from jaxops._resize.sampling import Filtered, KeysCubic, Triangle
+from jaxops._resize.convention import Request
+from jaxops._resize.conventions import CONVENTIONS
+from jaxops._resize.extents import Extent
+from jaxops._resize.filters import KeysCubic, Lanczos, MagicKernelSharp, Triangle
+from jaxops._resize.sampling import Area, Filtered
+from tests.resize.presets import entries
 
 
 def like_torch(inputs, outputs, method, scale=None):
-    request = AxisRequest(inputs, outputs, scale, method, align_corners=False, antialias=False)
-    return CONVENTIONS["torch"].sample(request)
+    extent = Extent(0, inputs, outputs, scale)
+    return CONVENTIONS["torch"].sample(extent, Request(method, False, False, (extent,)))
 
 
-def entries(table):
-    """The rows, columns and values of the whole matrix's non-zero entries."""
-    rows = np.arange(len(table.starts))
-    stored, shift = rows, 0
-    if fold := table.fold:
-        rows = np.arange(len(rows) + fold.count * fold.period)
-        skipped = np.clip((rows - fold.head) // fold.period, 0, fold.count)
-        stored, shift = rows - skipped * fold.period, skipped * fold.step
-    row, tap = np.nonzero(table.weights[stored])
-    return row, (table.starts[stored] + shift)[row] + tap, table.weights[stored][row, tap]
+@st.composite
+def periodic_samplings(draw):
+    inputs = draw(st.integers(4096, 6000))
+    spacing = Fraction(draw(st.integers(1, 24)), draw(st.integers(1, 24)))
+    grid = (inputs, int(inputs / spacing), spacing)
+    edge = draw(st.sampled_from(["clamp", "drop"]))
+    filters = [Triangle(), KeysCubic(-0.5), Lanczos(5), MagicKernelSharp((-1, 6, -1))]
+    if (filter := draw(st.sampled_from([*filters, None]))) is None:
+        return Area(*grid, edge, whole_inputs=draw(st.booleans()))
+    origin = draw(st.sampled_from([Fraction(0), (spacing - 1) / 2, spacing - Fraction(1, 2)]))
+    stretch = draw(st.sampled_from([Fraction(1), max(spacing, Fraction(1)), Fraction(7, 5)]))
+    return Filtered(*grid, origin, filter, stretch, edge)
 
 
-@given(
-    st.integers(4096, 6000),
-    st.builds(Fraction, st.integers(1, 24), st.integers(1, 24)),
-    st.booleans(),
-    st.sampled_from([Triangle(), KeysCubic(-0.5)]),
-    st.booleans(),
-    st.sampled_from(["clamp", "drop"]),
-)
-def test_folding_loses_nothing(inputs, spacing, half_pixel, filter, antialias, edge):
-    outputs = int(inputs / spacing)
-    sampling = Filtered(inputs, outputs, spacing, half_pixel, filter, antialias, edge)
+@given(periodic_samplings())
+def test_folding_loses_nothing(sampling):
     folded, whole = sampling.table(), sampling._whole_table()
     assert folded.fold
     np.testing.assert_array_equal(entries(folded), entries(whole))

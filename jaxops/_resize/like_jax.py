@@ -1,0 +1,44 @@
+"""The numbers of `jax.image.resize`."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from jaxops._resize.convention import Convention, Flags, Request
+from jaxops._resize.extents import Extent
+from jaxops._resize.filters import Filter, KeysCubic, Lanczos, Triangle
+from jaxops._resize.sampling import Area, Nearest, Sampling, float32_positions, half_pixel
+
+_FILTERS: dict[str, Filter] = {
+    "linear": Triangle(),
+    "cubic": KeysCubic(-0.5),
+    "lanczos3": Lanczos(3, plateau=1e-3),
+    "lanczos5": Lanczos(5, plateau=1e-3),
+    "cubic-pytorch": KeysCubic(-0.5),
+}
+
+
+class Jax(Convention):
+    name = "jax"
+    # Nearest and area accept antialias and ignore it.
+    methods: ClassVar[Mapping[str, Flags]] = dict.fromkeys(
+        ["nearest", *_FILTERS, "area"], Flags(antialias=(True, False))
+    )
+    aliases: ClassVar[Mapping[str, str]] = {"bicubic-pytorch": "cubic-pytorch"}
+
+    def sample(self, extent: Extent, request: Request) -> Sampling | None:
+        n, m, method = extent.inputs, extent.outputs, request.method
+        if m == n:
+            return None
+        if method == "nearest":
+            # JAX writes (j + 0.5) * n / m, which XLA compiles to one product with this constant.
+            step = np.float32(n) * (np.float32(1) / np.float32(m))
+            return Nearest(n, m, float32_positions, (float(step), 0.5))
+        if method == "area":
+            return Area(n, m, extent.spacing)
+        if method == "cubic-pytorch" and not request.antialias:
+            return half_pixel(n, m, extent.spacing, KeysCubic(-0.75), "clamp", antialias=False)
+        return half_pixel(
+            n, m, extent.spacing, _FILTERS[method], "drop", antialias=request.antialias
+        )

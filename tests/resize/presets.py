@@ -1,0 +1,77 @@
+"""Every method and flag of every convention, and the matrices that they stand for."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+import jaxops
+from jaxops._resize.conventions import CONVENTIONS
+
+
+class Preset(NamedTuple):
+    like: Any
+    method: str
+    flags: dict[str, bool]
+
+    def __str__(self):
+        settings = (f"{name}={value}" for name, value in self.flags.items())
+        return "-".join([getattr(self.like, "name", self.like), self.method, *settings])
+
+    @property
+    def options(self):
+        return {"like": self.like, "method": self.method, **self.flags}
+
+
+def presets(*likes):
+    """Defaults are left unsaid, so that comparing with a framework checks them too."""
+    for like in likes or CONVENTIONS:
+        for method, flags in CONVENTIONS[like].methods.items():
+            settings = [
+                [{}, *({name: value} for value in values[1:])]
+                for name, values in vars(flags).items()
+            ]
+            for first, second in itertools.product(*settings):
+                yield Preset(like, method, first | second)
+
+
+def size_pairs(count, longest=120):
+    edge_cases = [(1, 1), (1, 5), (5, 1), (7, 7), (2, 3), (8, 16), (16, 8), (12, 4), (4, 6), (9, 6)]
+    return edge_cases + np.random.default_rng(0).integers(1, longest, (count, 2)).tolist()
+
+
+def tables(shape, *args, **options):
+    """The table for each axis that a call resizes, with nothing compiled."""
+    x = jax.ShapeDtypeStruct(shape, np.float32)
+    (call,) = jax.make_jaxpr(lambda x: jaxops.resize(x, *args, **options))(x).eqns
+    return {axis.axis: axis.table() for axis in call.params["plan"].axes}
+
+
+def entries(table):
+    """The rows, columns and values of the whole matrix's non-zero entries."""
+    rows = np.arange(len(table.starts))
+    stored, shift = rows, 0
+    if fold := table.fold:
+        rows = np.arange(len(rows) + fold.count * fold.period)
+        skipped = np.clip((rows - fold.head) // fold.period, 0, fold.count)
+        stored, shift = rows - skipped * fold.period, skipped * fold.step
+    row, tap = np.nonzero(table.weights[stored])
+    return row, (table.starts[stored] + shift)[row] + tap, table.weights[stored][row, tap]
+
+
+def matrices(shape, *args, **options):
+    """The dense matrix for each axis, from tables that hold to what the kernels assume."""
+    result = [np.eye(n) for n in shape]
+    for axis, table in tables(shape, *args, **options).items():
+        assert (np.diff(table.starts) >= 0).all()
+        assert 0 <= table.starts[0] <= table.starts[-1] <= table.columns - table.width
+        rows, columns, values = entries(table)
+        result[axis] = np.zeros((rows.max() + 1, shape[axis]))
+        result[axis][rows, columns] = values
+    return result
+
+
+def resized_identity(n, *args, **options):
+    down, across = matrices((n, n), *args, **options)
+    return down @ across.T
