@@ -14,13 +14,17 @@ installed = $(if $(RUN),,$(VENV)/has-$(1))
 python := $(or $(RUN),$(VENV)/bin/python)
 CXX_SOURCES := $(shell find cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.h')
 
-.PHONY: demo test lint gpu sanitize
+.PHONY: demo test test-tensorflow lint gpu sanitize
 
 demo: $(call installed,demo)
 	$(python) examples/demo.py demo.png
 
 test: $(call installed,dev)
 	$(python) -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+# TensorFlow pins packages of its own, so it gets an environment of its own.
+test-tensorflow: $(if $(RUN),,$(VENV)/tensorflow/ready)
+	$(or $(RUN),$(VENV)/tensorflow/bin/python) -m pytest tests/tensorflow $(ARGS)
 
 lint: $(call installed,dev)
 	$(python) -m ruff check .
@@ -47,4 +51,9 @@ $(VENV)/bin/python:
 
 $(VENV)/has-%: pyproject.toml CMakeLists.txt $(filter cuda/%,$(CXX_SOURCES)) | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install --quiet --editable '.[$*$(GPU_EXTRA)]'
+	touch $@
+
+$(VENV)/tensorflow/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	JAXOPS_CUDA=OFF $(@D)/bin/python -m pip install --quiet --editable '.[tensorflow]'
 	touch $@

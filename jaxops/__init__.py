@@ -1,6 +1,6 @@
 """Memory-bound array operations for JAX: fast, deterministic, with other frameworks' numbers."""
 
-from jaxops import conventions
+from jaxops import compat, conventions
 from jaxops._copy.api import as_strided, as_strided_scatter, strided_copy
 from jaxops._copy.blocks import depth_to_space, space_to_depth
 from jaxops._copy.windows import sliding_window_view
@@ -14,6 +14,7 @@ __all__ = [
     "TensorDescriptor",
     "as_strided",
     "as_strided_scatter",
+    "compat",
     "conventions",
     "cumsum",
     "default_backend",

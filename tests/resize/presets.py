@@ -8,6 +8,7 @@ import numpy as np
 
 import jaxops
 from jaxops._resize.conventions import CONVENTIONS
+from tests.resize.frameworks import RESIZE
 
 
 class Preset(NamedTuple):
@@ -41,11 +42,15 @@ def size_pairs(count, longest=120):
     return edge_cases + np.random.default_rng(0).integers(1, longest, (count, 2)).tolist()
 
 
-def tables(shape, *args, **options):
-    """The table for each axis that a call resizes, with nothing compiled."""
+def plan(shape, *args, **options):
     x = jax.ShapeDtypeStruct(shape, np.float32)
     (call,) = jax.make_jaxpr(lambda x: jaxops.resize(x, *args, **options))(x).eqns
-    return {axis.axis: axis.table() for axis in call.params["plan"].axes}
+    return call.params["plan"]
+
+
+def tables(shape, *args, **options):
+    """The table for each axis that a call resizes, with nothing compiled."""
+    return {axis.axis: axis.table() for axis in plan(shape, *args, **options).axes}
 
 
 def entries(table):
@@ -72,6 +77,15 @@ def matrices(shape, *args, **options):
     return result
 
 
-def resized_identity(n, *args, **options):
-    down, across = matrices((n, n), *args, **options)
-    return down @ across.T
+def check_weights(preset, pairs, tolerance, theirs=None):
+    """Resizes the rows of an identity matrix. Nearest must be equal in every index."""
+    theirs = theirs or RESIZE[preset.like]
+    is_nearest = preset.method.startswith("nearest")
+    for n, m in pairs:
+        # PyTorch's CPU kernels take their indices' precision from the input.
+        identity = np.eye(n, dtype=np.float32 if is_nearest else np.float64)
+        expected = theirs(identity, (m, n), preset.method, **preset.flags)
+        down, across = matrices((n, n), (m, n), **preset.options)
+        np.testing.assert_allclose(
+            down @ across.T, expected, 0, 0 if is_nearest else tolerance, err_msg=f"{n} to {m}"
+        )

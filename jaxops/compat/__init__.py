@@ -1,0 +1,8 @@
+"""Other frameworks' functions, with their signatures, defaults, result dtypes and numbers."""
+
+from jaxops.compat._jax import image_resize
+from jaxops.compat._onnx import onnx_resize
+from jaxops.compat._tensorflow import tf_resize
+from jaxops.compat._torch import interpolate
+
+__all__ = ["image_resize", "interpolate", "onnx_resize", "tf_resize"]

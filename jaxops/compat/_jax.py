@@ -1,0 +1,52 @@
+"""JAX's own function."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+import jaxops
+from jaxops.compat._arguments import is_nearest, per_axis, switch
+
+
+def image_resize(
+    image: ArrayLike,
+    shape: int | Sequence[int],
+    method: str | Enum,
+    antialias: bool = True,
+    precision: Any = jax.lax.Precision.HIGHEST,
+    *,
+    backend: str | None = None,
+) -> jax.Array:
+    """`jax.image.resize`: `shape` has a length for every axis.
+
+    Every method but nearest makes integers and bools float. `precision` is ignored: there is no
+    matrix product, and sums always have at least float32's precision.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxops
+        >>> jaxops.compat.image_resize(jnp.array([0, 4]), (4,), jax.image.ResizeMethod.LINEAR)
+        Array([0., 1., 3., 4.], dtype=float32)
+    """
+    x = jnp.asarray(image)
+    shape = per_axis("shape", shape, x.ndim, f"one for each axis of the shape {x.shape}")
+    if not is_nearest(method) and (x.dtype == bool or jnp.issubdtype(x.dtype, jnp.integer)):
+        x = x.astype(jnp.float64 if x.dtype.itemsize == 8 else jnp.float32)
+
+    x = x[tuple(slice(0) if length == 0 else slice(None) for length in shape)]
+    # Only axes that change are named, so that the others can be symbolic. A new last axis makes
+    # the call valid where none does.
+    sizes = {axis: length for axis, length in enumerate(shape) if length != x.shape[axis]}
+    y = jaxops.resize(
+        x if sizes else x[..., None],
+        list(sizes.values()) or 1,
+        method,
+        axes=list(sizes) or -1,
+        antialias=switch("antialias", antialias),
+        like="jax",
+        backend=backend,
+    )
+    return y if sizes else y[..., 0]

@@ -1,0 +1,66 @@
+import inspect
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from jaxops import compat
+from tests.reference import assert_rounded_once, random
+
+IMAGE = (2, 3, 9, 11)
+
+
+def test_the_signature_is_pytorchs():
+    def defaults(function):
+        return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
+
+    assert defaults(compat.interpolate) == [*defaults(functional.interpolate), ("backend", None)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        (IMAGE, {"size": 14}),
+        (IMAGE, {"scale_factor": 1.7, "mode": "bicubic"}),
+        (IMAGE, {"scale_factor": 1.7, "mode": "bicubic", "recompute_scale_factor": True}),
+        (IMAGE, {"scale_factor": (0.4, 2), "mode": "bilinear", "antialias": True}),
+        (IMAGE, {"scale_factor": [0.6, 1.3], "mode": "lanczos", "antialias": True}),
+        (IMAGE, {"scale_factor": 0.6, "mode": "area", "recompute_scale_factor": False}),
+        ((2, 3, 4, 5, 6), {"size": [7, 3, 6], "mode": "trilinear", "align_corners": True}),
+    ],
+)
+def test_numbers(run, shape, options):
+    x = random(shape)
+    y = run(lambda x: compat.interpolate(x, **options, backend=run.backend), x)
+    assert_rounded_once(y, functional.interpolate(torch.from_numpy(x), **options).numpy(), x.dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "message"),
+    [
+        (IMAGE, {}, "exactly one of size and scale_factor"),
+        (IMAGE, {"size": 4, "scale_factor": 2}, "size=4 and scale_factor=2"),
+        (IMAGE, {"size": (4,)}, r"size=\(4,\) has 1 entries. Give 2"),
+        (IMAGE, {"scale_factor": (2, 2, 2)}, "3 entries. Give 2"),
+        (IMAGE, {"size": (4.0, 4.0)}, "integers"),
+        (IMAGE, {"size": 4, "recompute_scale_factor": True}, "recompute_scale_factor.*size=4"),
+        (IMAGE, {"size": 4, "align_corners": False}, "'nearest' takes no align_corners"),
+        (IMAGE, {"size": 4, "mode": "area", "antialias": True}, "no antialias.*'bilinear'"),
+        (IMAGE, {"size": 4, "mode": "lanczos"}, "antialias=True"),
+        (
+            IMAGE,
+            {"size": 4, "mode": "lanczos", "antialias": True, "align_corners": True},
+            "no align_corners",
+        ),
+        (IMAGE, {"size": 4, "mode": "linear"}, "rank 3.*got rank 4.*'bilinear'"),
+        (IMAGE, {"size": 4, "mode": "bilnear"}, "Did you mean 'bilinear'"),
+        ((2, 3, 4), {"size": 4, "mode": "linear", "antialias": True}, "no antialias"),
+        ((3, 4), {"size": 4}, "got rank 2.*jaxops.resize"),
+    ],
+)
+def test_what_pytorch_refuses(shape, options, message):
+    with pytest.raises((ValueError, TypeError, NotImplementedError)) as theirs:
+        functional.interpolate(torch.zeros(shape), **options)
+    with pytest.raises(theirs.type, match=message):
+        compat.interpolate(np.zeros(shape), **options)
