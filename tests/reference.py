@@ -73,7 +73,7 @@ def assert_rounded_once(actual, expected, dtype):
     dtype = jnp.dtype(dtype)
     assert actual.dtype == dtype
     assert actual.shape == expected.shape
-    summing = (1e-11 if dtype == np.float64 else 2e-6) * max(1, np.abs(expected).max())
+    summing = (1e-11 if dtype == np.float64 else 2e-6) * np.abs(expected).max(initial=1)
     if jnp.issubdtype(dtype, jnp.integer):
         limits = jnp.iinfo(dtype)
         rtol, atol, expected = 0, 0.5 + summing, expected.clip(limits.min, limits.max)

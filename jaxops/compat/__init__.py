@@ -3,6 +3,13 @@
 from jaxops.compat._jax import image_resize
 from jaxops.compat._onnx import onnx_resize
 from jaxops.compat._tensorflow import tf_resize
-from jaxops.compat._torch import interpolate
+from jaxops.compat._torch import interpolate, pixel_shuffle, pixel_unshuffle
 
-__all__ = ["image_resize", "interpolate", "onnx_resize", "tf_resize"]
+__all__ = [
+    "image_resize",
+    "interpolate",
+    "onnx_resize",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "tf_resize",
+]

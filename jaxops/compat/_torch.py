@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 import jaxops
-from jaxops.compat._arguments import per_axis, switch
+from jaxops.compat._arguments import per_axis, static, switch
 
 _RANKS = {
     "nearest": (3, 4, 5),
@@ -112,3 +112,50 @@ def interpolate(
     if any(isinstance(length, float) for length in size):
         raise TypeError(f"size={size} must hold integers. Round it, or pass scale_factor.")
     return resize(x, size)
+
+
+def _images_and_factor(input: ArrayLike, name: str, factor: Any) -> tuple[jax.Array, int]:
+    x, factor = jnp.asarray(input), static(name, factor)
+    if x.ndim < 3:
+        raise ValueError(f"input has the shape {x.shape}. Pass [..., channels, height, width].")
+    if type(factor) is not int or factor < 1:
+        raise ValueError(f"{name}={factor!r} is not usable. Pass an integer of 1 or more.")
+    return x, factor
+
+
+def pixel_shuffle(
+    input: ArrayLike, upscale_factor: int, *, backend: str | None = None
+) -> jax.Array:
+    """`torch.nn.functional.pixel_shuffle`: `[..., C * r * r, H, W]` to `[..., C, H * r, W * r]`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> jaxops.compat.pixel_shuffle(jnp.arange(4).reshape(4, 1, 1), 2).tolist()
+        [[[0, 1], [2, 3]]]
+    """
+    x, factor = _images_and_factor(input, "upscale_factor", upscale_factor)
+    if x.shape[-3] % factor**2:
+        raise ValueError(
+            f"input of shape {x.shape} has {x.shape[-3]} channels, but upscale_factor={factor} "
+            f"needs them divisible by {factor**2}. Check that they come before the height."
+        )
+    return jaxops.depth_to_space(x, factor, layout="NCHW", order="CRD", backend=backend)
+
+
+def pixel_unshuffle(
+    input: ArrayLike, downscale_factor: int, *, backend: str | None = None
+) -> jax.Array:
+    """`torch.nn.functional.pixel_unshuffle`: the inverse of `pixel_shuffle`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> jaxops.compat.pixel_unshuffle(jnp.array([[[0, 1], [2, 3]]]), 2).tolist()
+        [[[0]], [[1]], [[2]], [[3]]]
+    """
+    x, factor = _images_and_factor(input, "downscale_factor", downscale_factor)
+    if x.shape[-2] % factor or x.shape[-1] % factor:
+        raise ValueError(
+            f"input has a height and width of {x.shape[-2:]}, but downscale_factor={factor} needs "
+            f"both divisible by {factor}. Pad or crop it."
+        )
+    return jaxops.space_to_depth(x, factor, layout="NCHW", order="CRD", backend=backend)

@@ -23,6 +23,8 @@ CALLS = {
     "onnx_resize": lambda x, as_, **k: compat.onnx_resize(
         x, sizes=as_((6, 3)), axes=as_((2, 3)), mode="Cubic", **k
     ),
+    "pixel_shuffle": lambda x, as_, **k: compat.pixel_shuffle(x, *as_((2,)), **k),
+    "pixel_unshuffle": lambda x, as_, **k: compat.pixel_unshuffle(x, *as_((2,)), **k),
 }
 
 
