@@ -3,6 +3,7 @@
 import warnings
 
 import jax
+import numpy as np
 import pytest
 import torch
 
@@ -86,7 +87,7 @@ def pytorch_results(info, sample, cotangent):
 
     y = call(*tensors)
     if info.name == "as_strided_scatter":
-        # PyTorch's autograd gives a gradient to elements that were overwritten.
+        # Its autograd fails PyTorch's own gradient check for this op.
         return [y, *gradients_from_forward_passes(call, tensors, cotangent)]
     return [y, *torch.autograd.grad(y, tensors, cotangent)]
 
