@@ -8,7 +8,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jaxops._core import extension, linear
+from jaxops._core import backends, extension
 from tests import emulator
 from tests.runner import Runner
 
@@ -48,7 +48,7 @@ def emulated(monkeypatch):
     if not emulator.find_nvcc():
         pytest.skip("the emulator needs the CUDA toolkit's headers")
     emulator.load()
-    monkeypatch.setattr(linear, "backend_for", lambda requested, on_cuda: requested)
+    monkeypatch.setattr(backends, "backend_for", lambda requested, on_cuda: requested)
     with jax.default_device(jax.devices("cpu")[0]):
         yield Runner("cuda")
     jax.clear_caches()

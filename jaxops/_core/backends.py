@@ -1,7 +1,8 @@
 """Which implementation runs an op."""
 
 import os
-from typing import Literal, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, cast
 
 import jax.extend
 
@@ -38,6 +39,18 @@ def backend_for(requested: Backend | None, *, on_cuda: bool) -> Backend:
     if requested == "cuda" and obstacle:
         raise BackendUnavailableError(f"backend='cuda' cannot run: {obstacle}, or use 'xla'.")
     return requested or ("xla" if obstacle else "cuda")
+
+
+def implementation_for(
+    implementations: Mapping[Backend, Callable[..., jax.Array]],
+    requested: Backend | None,
+    arrays: Sequence[Any],
+    plan: Any,
+    *,
+    on_cuda: bool,
+) -> Callable[..., jax.Array]:
+    """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform."""
+    return implementations[backend_for(requested, on_cuda=on_cuda)]
 
 
 def default_backend() -> Backend:

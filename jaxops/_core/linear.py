@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxops._core.backends import Backend, backend_for
+from jaxops._core.backends import Backend, implementation_for
 
 
 class LinearPlan(Protocol):
@@ -46,7 +46,9 @@ def backend_primitive(
             return compiled(*arrays, **params)
 
     def lower(ctx: Any, *arrays: Any, plan: Any, backend: Backend | None, on_cuda: bool) -> Any:
-        implementation = implementations[backend_for(backend, on_cuda=on_cuda)]
+        implementation = implementation_for(
+            implementations, backend, ctx.avals_in, plan, on_cuda=on_cuda
+        )
         (result,) = ctx.avals_out
 
         def run(*arrays: jax.Array) -> jax.Array:
