@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks import resize_jax, workloads
+from benchmarks.programs import compile_program
 from benchmarks.workloads import ResizeWorkload
 
 MOST_BYTES = 64 * 2**20
@@ -27,7 +28,7 @@ def for_a_cpu(w: ResizeWorkload) -> ResizeWorkload:
 
 
 def milliseconds(resize: resize_jax.Resize, w: ResizeWorkload, direction: str) -> float:
-    program = resize_jax.compile_program(resize, w, direction)
+    program = compile_program(resize, w, direction)
     x = jnp.asarray(np.random.default_rng(0).uniform(0, 255, w.operand_shape(direction)), w.dtype)
     times = []
     for _ in range(1 + REPEATS):
@@ -45,7 +46,7 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     speedups: dict[str, list[float]] = {}
     for w in map(for_a_cpu, workloads.load(args.section)):
-        if args.only not in w.name or not w.dense_matrices_fit:
+        if args.only not in w.name or not w.suits_jax_image:
             continue
         for direction in w.directions:
             with jax.enable_x64(w.needs_x64):

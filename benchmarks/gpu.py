@@ -13,11 +13,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import torch
 
-from benchmarks import cumsum, resize, workloads
+from benchmarks import copies, cumsum, resize, workloads
 from benchmarks.gpu_clock import copy_bytes_per_microsecond, gpu_microseconds
 from benchmarks.operands import Call, Contender
 
-OPS = {"resize": resize, "cumsum": cumsum}
+OPS = {"resize": resize, "cumsum": cumsum, "depth_to_space": copies, "as_strided": copies}
 OURS = "jaxops"
 # Timings taken right after gigabytes are freed come out up to a tenth slower.
 SETTLE_SECONDS = 0.2

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import jax
 import torch
 
+from benchmarks.programs import Function, compile_program
+from benchmarks.workloads import Workload
+
 
 @dataclass(frozen=True)
 class Call:
@@ -36,3 +39,8 @@ def jax_call(program: jax.stages.Compiled) -> Call:
 
 def jax_contender(programs: dict[str, jax.stages.Compiled]) -> Contender:
     return lambda: {direction: jax_call(program) for direction, program in programs.items()}
+
+
+def compiled_contender(function: Function, w: Workload) -> Contender:
+    with jax.enable_x64(w.needs_x64):
+        return jax_contender({d: compile_program(function, w, d) for d in w.directions})

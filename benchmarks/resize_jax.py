@@ -1,4 +1,4 @@
-"""A workload as a compiled JAX program."""
+"""A workload as a JAX function."""
 
 from collections.abc import Callable
 
@@ -19,6 +19,7 @@ def with_jaxops(backend: str) -> Resize:
         axes=w.axes,
         align_corners=w.align_corners,
         antialias=w.antialias,
+        like=w.like,
         backend=backend,
     )
 
@@ -27,14 +28,3 @@ def with_jax_image(x: jax.Array, w: ResizeWorkload) -> jax.Array:
     """The nearest equivalent: it has no align_corners, and its cubic and nearest differ."""
     y = jax.image.resize(x, w.output_shape, w.method, antialias=w.antialias)
     return y if y.dtype == x.dtype else jnp.clip(jnp.round(y), 0, 255).astype(x.dtype)
-
-
-def compile_program(resize: Resize, w: ResizeWorkload, direction: str) -> jax.stages.Compiled:
-    def forward(x: jax.Array) -> jax.Array:
-        return resize(x, w)
-
-    def gradient(cotangent: jax.Array) -> jax.Array:
-        return jax.vjp(forward, jnp.zeros(w.shape, w.dtype))[1](cotangent)[0]
-
-    operand = jax.ShapeDtypeStruct(w.operand_shape(direction), jnp.dtype(w.dtype))
-    return jax.jit(forward if direction == "forward" else gradient).lower(operand).compile()

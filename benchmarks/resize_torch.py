@@ -1,14 +1,16 @@
 """A workload as a PyTorch call."""
 
-import multiprocessing
-import os
-from concurrent.futures import ProcessPoolExecutor
-
 import torch
 from torch.nn.functional import interpolate
 
 from benchmarks.operands import Call, random_tensor
+from benchmarks.torch_calls import directions_of
 from benchmarks.workloads import ResizeWorkload
+
+
+def can_run(w: ResizeWorkload) -> bool:
+    """PyTorch has Lanczos on the CPU only."""
+    return not w.method.startswith("lanczos")
 
 
 def calls(w: ResizeWorkload, *, compiled: bool) -> dict[str, Call]:
@@ -16,7 +18,7 @@ def calls(w: ResizeWorkload, *, compiled: bool) -> dict[str, Call]:
     mode = {"linear": ["linear", "bilinear", "trilinear"][len(w.size) - 1], "cubic": "bicubic"}
     flags = {"align_corners": w.align_corners, "antialias": w.antialias} if w.method in mode else {}
     # PyTorch's GPU kernels blend no integers.
-    through_float = w.dtype == "uint8" and w.method in mode
+    through_float = w.dtype == "uint8" and w.method != "nearest"
 
     def resize(x: torch.Tensor) -> torch.Tensor:
         source = x.float() if through_float else x
@@ -27,31 +29,4 @@ def calls(w: ResizeWorkload, *, compiled: bool) -> dict[str, Call]:
         x = random_tensor(shape, w.dtype)
         return x.movedim(-1, 1) if w.layout == "last" else x
 
-    if compiled:
-        torch.compiler.reset()
-    function = torch.compile(resize, dynamic=False) if compiled else resize
-    x = channels_first(w.shape)
-    if "gradient" not in w.directions:
-        return {"forward": Call(lambda: function(x))}
-    y, cotangent = function(x.requires_grad_()), channels_first(w.output_shape)
-    return {
-        "forward": Call(lambda: function(x)),
-        "gradient": Call(lambda: torch.autograd.grad(y, x, cotangent, retain_graph=True)),
-    }
-
-
-def _compile(w: ResizeWorkload) -> None:
-    for call in calls(w, compiled=True).values():
-        call.run()
-    torch.cuda.empty_cache()
-
-
-def fill_compile_cache(workloads: list[ResizeWorkload]) -> None:
-    """Compiles in parallel. The timed process tunes the kernels again, alone on the GPU."""
-    os.environ["TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE"] = "0"
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(10, os.cpu_count() or 1), context) as pool:
-        for w, future in [(w, pool.submit(_compile, w)) for w in workloads]:
-            if error := future.exception():
-                print(f"torch.compile of {w.name} ahead of time failed: {error!r:.200}")
+    return directions_of(resize, w, channels_first, compiled=compiled)

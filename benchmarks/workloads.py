@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._copy.plan import nested_groups
+from jaxops._descriptors.tensor import contiguous_strides
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,7 @@ class ResizeWorkload(Workload):
     method: str
     align_corners: bool = False
     antialias: bool = False
+    like: str = "torch"
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -81,9 +83,10 @@ class ResizeWorkload(Workload):
         return [lengths.get(axis, n) for axis, n in enumerate(self.shape)]
 
     @property
-    def dense_matrices_fit(self) -> bool:
-        """Whether jax.image.resize can run it in reasonable memory."""
-        return all(self.shape[a] * m < 2**28 for a, m in zip(self.axes, self.size, strict=True))
+    def suits_jax_image(self) -> bool:
+        """Whether jax.image.resize has the method, and its dense matrices fit in memory."""
+        sizes = (self.shape[a] * m for a, m in zip(self.axes, self.size, strict=True))
+        return self.method != "area" and max(sizes) < 2**28
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +101,17 @@ class DepthToSpaceWorkload(Workload):
         factors.insert(2 if self.layout == "last" else 0, Fraction(1, self.block**2))
         return [self.shape[0], *(int(n * f) for n, f in zip(self.shape[1:], factors, strict=True))]
 
+    @property
+    def as_transpose(self) -> tuple[list[int], list[int]]:
+        """The input's shape with the channels split up, and the result's order of those axes."""
+        depth = "ijc" if self.order == "DCR" else "cij"
+        given, split, result = ("nhwc", f"nhw{depth}", "nhiwjc")
+        if self.layout == "first":
+            given, split, result = ("nchw", f"n{depth}hw", "nchiwj")
+        lengths = dict(zip(given, self.shape, strict=True), i=self.block, j=self.block)
+        lengths["c"] //= self.block**2
+        return [lengths[axis] for axis in split], [split.index(axis) for axis in result]
+
 
 @dataclass(frozen=True, kw_only=True)
 class AsStridedWorkload(Workload):
@@ -108,6 +122,16 @@ class AsStridedWorkload(Workload):
     @property
     def input_shape(self) -> list[int]:
         return [self.length]
+
+    @property
+    def as_transpose(self) -> tuple[list[int], list[int]] | None:
+        """The buffer's shape and the order of its axes, if the view is a transpose."""
+        stored = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+        shape = [self.shape[axis] for axis in stored]
+        dense = tuple(self.strides[axis] for axis in stored) == contiguous_strides(shape)
+        if not dense or math.prod(shape) != self.length:
+            return None
+        return shape, np.argsort(stored).tolist()
 
     @property
     def distinct_elements(self) -> int:
@@ -135,7 +159,7 @@ KINDS = {
 
 
 def op_of(section: str) -> str:
-    return section.removesuffix("_other")
+    return next(op for op in KINDS if section.startswith(op))
 
 
 def load(section: str) -> list[Any]:

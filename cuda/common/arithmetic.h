@@ -31,7 +31,7 @@ class FastDivisor {
 
   __host__ __device__ int value() const { return divisor_; }
 
-  __host__ __device__ QuotientRemainder divide(int n) const {
+  __device__ QuotientRemainder divide(int n) const {
     const uint32_t high = static_cast<uint64_t>(static_cast<uint32_t>(n)) * magic_ >> 32;
     const int quotient = (high + n) >> shift_;
     return {quotient, n - quotient * divisor_};

@@ -60,6 +60,14 @@ GROUPS |= {
     for name in ("channels", "row", "ragged")
 }
 
+# Rows of each kind of access, with enough of them for 6 and 10 taps.
+WIDE_METHODS = ["lanczos3", "lanczos5"]
+WIDE_CASES = [
+    Case((2, 12, 21, 16), (2, 37, 65, 16)),
+    Case((2, 12, 176, 3), (2, 37, 400, 3)),
+    Case((3, 12, 101, 1), (3, 70, 513, 1)),
+]
+
 # Nearest moves pixels in units of 1 to 16 bytes, which these channel counts of uint8 select.
 BIT_CASES = [
     Case((3, 4, 100, channels), (3, 9, width, channels))
@@ -93,6 +101,34 @@ def test_tile_edges(kernels, group, dtype):
             reference.check(kernels, shape, dtype, size, method, **options)
 
 
+def lanczos_matrices(case, method, shape):
+    result = case.large if shape == case.small else case.small
+    return {
+        a: np.asarray(jax.image.resize(np.eye(shape[a]), (result[a], shape[a]), method))
+        for a in case.axes
+    }
+
+
+def apply_matrices(matrices, x):
+    for axis, matrix in matrices.items():
+        x = np.moveaxis(np.tensordot(matrix, x.astype(float), (1, axis)), 0, axis)
+    return x
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", WIDE_METHODS)
+def test_wide_windows(kernels, method, dtype):
+    for case in WIDE_CASES:
+        for shape, size, options in directions(case, method):
+            x, matrices = reference.random(shape, dtype), lanczos_matrices(case, method, shape)
+            y = kernels.forward(x, size, method, like="jax", **options)
+            reference.assert_rounded_once(y, apply_matrices(matrices, x), dtype)
+            if dtype != "uint8":
+                gradient = kernels.gradient(y, shape, size, method, like="jax", **options)
+                expected = apply_matrices({a: m.T for a, m in matrices.items()}, y)
+                reference.assert_rounded_once(gradient, expected, dtype)
+
+
 @pytest.mark.parametrize("case", BIT_CASES, ids=str)
 def test_nearest_units(kernels, case):
     for shape, size, options in directions(case, "nearest"):
@@ -113,6 +149,9 @@ def test_emulated_cases_reach_every_kernel(emulated):
     for group, dtype, method in itertools.product(GROUPS, DTYPES, ["linear", "cubic"]):
         for shape, size, options in calls(group, method):
             launch(shape, dtype, size, method, options)
+    for case, dtype, method in itertools.product(WIDE_CASES, DTYPES, WIDE_METHODS):
+        for shape, size, options in directions(case, method):
+            launch(shape, dtype, size, method, {**options, "like": "jax"})
     for case in BIT_CASES:
         for shape, size, options in directions(case, "nearest"):
             launch(shape, "uint8", size, "nearest", options)

@@ -1,8 +1,8 @@
 // Threads take the target's elements in order. That is at the limit where both views have long
 // rows of vectors, and right for any copy.
 #include "common/elements.cuh"
-#include "kernels/copy/digits.h"
 #include "kernels/copy/direct.h"
+#include "kernels/copy/locate.cuh"
 
 namespace jaxops::copy {
 
@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads) copy_direct(const __grid_constant__ 
   for (int i = 0; i < kPerThread; ++i)
     indices[i] = min(first + i * kThreads, plan.elements.size - 1);
   Offsets offsets[kPerThread];
-  plan.elements.locate(indices, offsets);
+  locate(plan.elements, indices, offsets);
   T values[kPerThread];
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i)

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "common/elements.cuh"
+#include "kernels/copy/locate.cuh"
 #include "kernels/copy/tile_plan.h"
 
 namespace jaxops::copy {
@@ -18,7 +19,7 @@ __device__ inline void for_vectors(const Side& side, const void* corner, Visit v
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += kTileThreads) {
     const auto [row, vector] = side.row_vectors.divide(i);
-    const Offsets start = side.rows.locate(row);
+    const Offsets start = locate(side.rows, row);
     const int in_row = vector * kVectorBytes - ((start.from + lead) & (kAlignment - 1));
     if (in_row < side.row_bytes) visit(start.from + in_row, shared + start.to + in_row, in_row);
   }
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
   const char* const from =
       shared_memory() + plan.from.shared_start + lead_of(source) + plan.from.corner_in_shared;
   char* const to = shared_memory() + plan.to.shared_start + lead_of(target);
-  Offsets item = plan.items.locate(threadIdx.x);
+  Offsets item = locate(plan.items, threadIdx.x);
   await_copies<0>();
   __syncthreads();
 #pragma unroll 1
@@ -94,7 +95,7 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
       for (int k = 0; k < kStepGroup; ++k)
         *reinterpret_cast<T*>(to + item.to + plan.steps[s + k].to) = values[k];
     }
-    if ((i += kTileThreads) < plan.items.size) item = plan.items.locate(i);
+    if ((i += kTileThreads) < plan.items.size) item = locate(plan.items, i);
   }
   __syncthreads();
 

@@ -93,7 +93,7 @@ __device__ inline void stage_bands(StagedBand<W, kTaps>* staged, const Taps& tap
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     const Band band = band_of(taps, first + i);
     staged[i].start = band.start;
-    const Pack<W, kTaps> weights = first_weights<W, kTaps>(taps, band.entry);
+    const auto weights = first_weights<W, kTaps>(taps, band.entry);
 #pragma unroll
     for (int k = 0; k < kTaps; ++k) staged[i].weights[k] = weights.at[k];
   }

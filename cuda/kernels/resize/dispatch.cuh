@@ -12,6 +12,18 @@ cudaError_t with_access(Access access, Visit visit) {
   return with_constant<Access::kChannels, Access::kRow, Access::kRagged>(access, visit);
 }
 
+// The given narrow windows, and the wide ones that T has.
+template <class T, int... kNarrow, class Visit>
+cudaError_t with_window(int taps, Visit visit) {
+  if constexpr (widest_window(sizeof(T)) == kMaxWindow) {
+    return with_constant<kNarrow..., 6, kMaxWindow>(taps, visit);
+  } else if constexpr (widest_window(sizeof(T)) == 6) {
+    return with_constant<kNarrow..., 6>(taps, visit);
+  } else {
+    return with_constant<kNarrow...>(taps, visit);
+  }
+}
+
 template <class Visit>
 cudaError_t with_number(Element element, Visit visit) {
   switch (element) {

@@ -6,7 +6,10 @@
 namespace jaxops::resize {
 
 template <class T, int kAcross, int kWalk, Access kAccess>
-__global__ void __launch_bounds__(kExpandThreads, 6) expand(const ExpandPlan plan) {
+__global__ void __launch_bounds__(kExpandThreads, kAcross <= 4   ? 6
+                                                  : kAcross <= 6 ? 4
+                                                                 : 3)
+    expand(const ExpandPlan plan) {
   using W = Sum<T>;
   constexpr int N = expand_columns(sizeof(T), kAcross, kAccess);
   using Owned = Columns<T, N, kAccess>;
@@ -162,9 +165,11 @@ __global__ void __launch_bounds__(kExpandThreads) nearest(const ExpandPlan plan)
 
 template <class T, int kAcross, Access kAccess>
 cudaError_t launch_smooth(const ExpandPlan& plan, cudaStream_t stream) {
-  return launch(
-      plan.walk_taps == 1 ? expand<T, kAcross, 1, kAccess> : expand<T, kAcross, kAcross, kAccess>,
-      plan.launch, stream, plan);
+  if constexpr (kAcross <= 4) {
+    if (plan.walk_taps == 1)
+      return launch(expand<T, kAcross, 1, kAccess>, plan.launch, stream, plan);
+  }
+  return launch(expand<T, kAcross, kAcross, kAccess>, plan.launch, stream, plan);
 }
 
 cudaError_t launch_expand(const ExpandPlan& plan, cudaStream_t stream) {
@@ -178,8 +183,9 @@ cudaError_t launch_expand(const ExpandPlan& plan, cudaStream_t stream) {
     return with_access(plan.access, [&](auto access) {
       using T = typename decltype(type)::type;
       constexpr Access kAccess = decltype(access)::value;
-      return plan.across_taps == 2 ? launch_smooth<T, 2, kAccess>(plan, stream)
-                                   : launch_smooth<T, kMaxWindow, kAccess>(plan, stream);
+      return with_window<T, 2, 4>(plan.across_taps, [&](auto taps) {
+        return launch_smooth<T, decltype(taps)::value, kAccess>(plan, stream);
+      });
     });
   });
 }

@@ -30,7 +30,7 @@ int rows_per_block(const ExpandPlan& plan) {
   if (g.walk.taps.inputs >= 1.5 * g.walk.taps.outputs) return narrow ? 8 : 2;
   int rows = plan.walk_taps == 1 ? 8 : 16;
   if (narrow && plan.access == Access::kRow) rows *= 2;
-  if (narrow && plan.across_taps == kMaxWindow) rows *= 2;
+  if (plan.across_taps > (narrow ? 2 : 4)) rows *= 2;
   if (g.element_bytes == 1 || g.depth.taps.width > 1) rows *= 2;
   return rows;
 }
@@ -54,7 +54,9 @@ void tile(ExpandPlan& plan, int rows) {
 
 std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& device) {
   const int taps = std::max(g.across.taps.width, g.walk.taps.width);
-  if (!fits_tiled_kernels(g) || taps > kMaxWindow || g.planes * g.output_row() >= kMaxIndex)
+  // Without taps down the columns, a wide band is better summed from shrink's shared memory.
+  const int most_taps = g.walk.taps.width == 1 ? 4 : widest_window(g.element_bytes);
+  if (!fits_tiled_kernels(g) || taps > most_taps || g.planes * g.output_row() >= kMaxIndex)
     return std::nullopt;
   ExpandPlan plan{g};
   plan.across_taps = g.element == Element::kBits ? 1 : window_for(std::max(taps, 2));

@@ -12,7 +12,7 @@ constexpr int kExpandThreads = 128;
 // Outside kChannels each column has weights of its own, and registers bound their number.
 constexpr int expand_columns(int element_bytes, int across_taps, Access access) {
   const int vector = kVectorBytes / element_bytes;
-  if (access == Access::kRagged) return std::min(vector, 4);
+  if (access == Access::kRagged || across_taps > 4) return std::min(vector, 4);
   if (access == Access::kChannels) return std::min(vector, 8);
   return std::min(vector, 16 / across_taps);
 }

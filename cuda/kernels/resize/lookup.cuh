@@ -25,10 +25,27 @@ __device__ inline W weight_of(const Taps& taps, int entry, unsigned tap) {
 }
 
 template <class W, int kTaps>
-__device__ inline Pack<W, kTaps> first_weights(const Taps& taps, int entry) {
-  static_assert(kTaps <= kTapGroup);
+struct Weights {
+  W at[kTaps];
+};
+
+template <class W, int kTaps>
+__device__ inline Weights<W, kTaps> first_weights(const Taps& taps, int entry) {
   if (!taps.weights) return {1};
-  return load_pack<kTaps>(static_cast<const W*>(taps.weights) + entry * kTapGroup);
+  const W* const address = static_cast<const W*>(taps.weights) + entry * kTapGroup;
+  if constexpr (kTaps <= kTapGroup) {
+    return bit_cast<Weights<W, kTaps>>(load_pack<kTaps>(address));
+  } else {
+    Weights<W, kTaps> weights{};
+#pragma unroll
+    for (int k = 0; k < kTaps; k += 2) {
+      if (k >= taps.width) break;
+      const auto pair = load_pack<2>(address + (k - k % kTapGroup) * taps.stored + k % kTapGroup);
+      weights.at[k] = pair.at[0];
+      weights.at[k + 1] = pair.at[1];
+    }
+    return weights;
+  }
 }
 
 // A zero weight is no tap: multiplying by it would spread NaN and infinity, where T has them.

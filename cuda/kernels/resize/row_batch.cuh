@@ -111,7 +111,7 @@ class RowBatch {
           sums[u * kPerUnit + e] = fma(weight, unit.at[e], sums[u * kPerUnit + e]);
       }
     };
-    Pack<W, kTapGroup> weights = first_weights<W, kTapGroup>(taps, item.entry);
+    auto weights = bit_cast<Pack<W, kTapGroup>>(first_weights<W, kTapGroup>(taps, item.entry));
     const W* address = static_cast<const W*>(taps.weights) + item.entry * kTapGroup;
     int left = taps.width, position = item.position;
 #pragma unroll(sizeof(T) == 1 ? 2 : 1)

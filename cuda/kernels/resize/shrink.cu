@@ -19,7 +19,7 @@ __device__ inline int64_t step_offset(const ShrinkPlan& plan, int step, int step
 }
 
 template <class T, int kWalk, Access kAccess>
-__global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(sizeof(T)))
+__global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(sizeof(T), kWalk))
     shrink(const __grid_constant__ ShrinkPlan plan) {
   using W = Sum<T>;
   constexpr int N = kVectorBytes / sizeof(T);
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
     const auto [row, tap] = plan.depth_taps.divide(i);
     const Band feeds = band_of(g.walk.transposed, first_input + row);
     const W gain = kWidenGain<T> * weight_of<W>(g.depth.taps, depth.entry, tap);
-    const Pack<W, kWalk> weights = first_weights<W, kWalk>(g.walk.transposed, feeds.entry);
+    const auto weights = first_weights<W, kWalk>(g.walk.transposed, feeds.entry);
 #pragma unroll
     for (int k = 0; k < kWalk; ++k) step[i].weights[k] = gain * weights.at[k];
     step[i].refill_offset = step_offset<T>(plan, i + kStages, steps);
@@ -93,8 +93,8 @@ __global__ void __launch_bounds__(kMaxShrinkThreads, resident_shrink_blocks(size
 cudaError_t launch_shrink(const ShrinkPlan& plan, cudaStream_t stream) {
   return with_number(plan.geometry.element, [&](auto type) {
     return with_access(plan.access, [&](auto access) {
-      return with_constant<1, 2, kMaxWindow>(plan.walk_taps, [&](auto taps) {
-        using T = typename decltype(type)::type;
+      using T = typename decltype(type)::type;
+      return with_window<T, 1, 2, 4>(plan.walk_taps, [&](auto taps) {
         return launch(shrink<T, decltype(taps)::value, decltype(access)::value>, plan.launch,
                       stream, plan);
       });

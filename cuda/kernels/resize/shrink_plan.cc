@@ -81,9 +81,10 @@ double cost(const ShrinkPlan& plan, const DeviceLimits& device) {
   const int steps = plan.input_rows * g.depth.taps.width;
   constexpr int kReservedBytes = 1024;
   const double resident =
-      threads * std::min(resident_shrink_blocks(g.element_bytes) * kMaxShrinkThreads / threads,
-                         (device.shared_bytes + kReservedBytes) /
-                             (plan.launch.shared_bytes + kReservedBytes));
+      threads *
+      std::min(
+          resident_shrink_blocks(g.element_bytes, plan.walk_taps) * kMaxShrinkThreads / threads,
+          (device.shared_bytes + kReservedBytes) / (plan.launch.shared_bytes + kReservedBytes));
 
   double cost = launched * (steps + 0.2);  // Halos and idle threads are in this already.
   const double waves = std::max(1.0, launched / resident);
@@ -150,7 +151,8 @@ std::optional<Choice> remembered_cheapest(const ShrinkPlan& plan, int most_rows,
 }  // namespace
 
 std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& device) {
-  if (g.element == Element::kBits || !fits_tiled_kernels(g) || g.walk.transposed.width > kMaxWindow)
+  if (g.element == Element::kBits || !fits_tiled_kernels(g) ||
+      g.walk.transposed.width > widest_window(g.element_bytes))
     return std::nullopt;
   const int most_rows = g.walk.taps.outputs_within(kMaxSteps / g.depth.taps.width);
   if (most_rows == 0) return std::nullopt;

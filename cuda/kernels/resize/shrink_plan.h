@@ -13,8 +13,8 @@ constexpr int kStages = 4;     // Input rows in flight.
 constexpr int kBatchRows = 4;  // Finished rows that are reduced across together.
 
 // Blocks of kMaxShrinkThreads whose registers a multiprocessor must hold.
-constexpr int resident_shrink_blocks(int element_bytes) {
-  return element_bytes == 2 || element_bytes == 4 ? 2 : 1;
+constexpr int resident_shrink_blocks(int element_bytes, int walk_taps) {
+  return (element_bytes == 2 && walk_taps <= 4) || (element_bytes == 4 && walk_taps <= 6) ? 2 : 1;
 }
 
 // A misaligned vector is cut from two aligned ones.

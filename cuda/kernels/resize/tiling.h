@@ -15,13 +15,19 @@ enum class Access {
   kRagged,    // The rows do not start on vectors.
 };
 
-// The most taps that a thread keeps in registers along one axis.
-constexpr int kMaxWindow = 4;
+// The most taps that a thread keeps in registers along one axis: Lanczos of radius 5 where they
+// fit, 3 for bytes, whose vectors hold the most sums, and cubic for float64.
+constexpr int kMaxWindow = 10;
+constexpr int widest_window(int element_bytes) {
+  return element_bytes == 1 ? 6 : element_bytes == 8 ? 4 : kMaxWindow;
+}
 
 // The bound on 32-bit indices. It leaves room for the threads of a last, partly idle block.
 constexpr int64_t kMaxIndex = int64_t{1} << 30;
 
-constexpr int window_for(int taps) { return taps <= 2 ? taps : kMaxWindow; }
+constexpr int window_for(int taps) {
+  return taps <= 2 ? taps : taps <= 4 ? 4 : taps <= 6 ? 6 : kMaxWindow;
+}
 
 inline bool fits_tiled_kernels(const Geometry& g) {
   return on_vectors(g.input, g.output) && g.planes < kMaxIndex && g.input_row() < kMaxIndex &&
