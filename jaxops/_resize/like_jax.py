@@ -3,12 +3,20 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+import jax
 import numpy as np
 
 from jaxops._resize.convention import Convention, Flags, Request
 from jaxops._resize.extents import Extent
 from jaxops._resize.filters import Filter, KeysCubic, Lanczos, Triangle
-from jaxops._resize.sampling import Area, Nearest, Sampling, float32_positions, half_pixel
+from jaxops._resize.sampling import (
+    Area,
+    Nearest,
+    Positions,
+    Sampling,
+    float32_positions,
+    half_pixel,
+)
 
 _FILTERS: dict[str, Filter] = {
     "linear": Triangle(),
@@ -17,6 +25,15 @@ _FILTERS: dict[str, Filter] = {
     "lanczos5": Lanczos(5, plateau=1e-3),
     "cubic-pytorch": KeysCubic(-0.5),
 }
+
+
+def _nearest_positions(outputs: int, inputs: int) -> Positions:
+    """JAX's `(j + 0.5) * n / m` in float32, as the installed XLA compiles it."""
+    reciprocal = np.float32(1) / np.float32(outputs)
+    if jax.__version_info__ < (0, 12):
+        # These releases multiply the two constants first.
+        return float32_positions(outputs, float(np.float32(inputs) * reciprocal), 0.5)
+    return float32_positions(outputs, inputs, 0.5) * reciprocal
 
 
 class Jax(Convention):
@@ -32,9 +49,7 @@ class Jax(Convention):
         if m == n:
             return None
         if method == "nearest":
-            # JAX writes (j + 0.5) * n / m, which XLA compiles to one product with this constant.
-            step = np.float32(n) * (np.float32(1) / np.float32(m))
-            return Nearest(n, m, float32_positions, (float(step), 0.5))
+            return Nearest(n, m, _nearest_positions, (n,))
         if method == "area":
             return Area(n, m, extent.spacing)
         if method == "cubic-pytorch" and not request.antialias:
