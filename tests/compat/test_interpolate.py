@@ -7,8 +7,14 @@ from torch.nn import functional
 
 from jaxops import compat
 from tests.reference import assert_rounded_once, random
+from tests.resize.presets import skip_if_too_old
 
 IMAGE = (2, 3, 9, 11)
+
+
+def skip_if_pytorch_lacks(options):
+    if options.get("mode") == "lanczos":
+        skip_if_too_old("torch", "lanczos3")
 
 
 def test_the_signature_is_pytorchs():
@@ -31,6 +37,7 @@ def test_the_signature_is_pytorchs():
     ],
 )
 def test_numbers(run, shape, options):
+    skip_if_pytorch_lacks(options)
     x = random(shape)
     y = run(lambda x: compat.interpolate(x, **options, backend=run.backend), x)
     assert_rounded_once(y, functional.interpolate(torch.from_numpy(x), **options).numpy(), x.dtype)
@@ -60,6 +67,7 @@ def test_numbers(run, shape, options):
     ],
 )
 def test_what_pytorch_refuses(shape, options, message):
+    skip_if_pytorch_lacks(options)
     with pytest.raises((ValueError, TypeError, NotImplementedError)) as theirs:
         functional.interpolate(torch.zeros(shape), **options)
     with pytest.raises(theirs.type, match=message):

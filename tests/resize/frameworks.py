@@ -19,7 +19,8 @@ def torch(x, size=None, method="linear", scale=None, align_corners=False, antial
 
 
 def jax_image(x, size, method, **flags):
-    return np.asarray(jax.image.resize(x, size, method, **flags))
+    with jax.default_device(jax.devices("cpu")[0]):
+        return np.asarray(jax.image.resize(x, size, method, **flags))
 
 
 def pillow(x, size, method, antialias=None):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pytest
 
 import jaxops
 from jaxops._resize.conventions import CONVENTIONS
@@ -35,6 +36,22 @@ def presets(*likes):
             ]
             for first, second in itertools.product(*settings):
                 yield Preset(like, method, first | second)
+
+
+# The first release of a framework that is known to have a method as we have it.
+RELEASES = {
+    ("torch", "lanczos3"): ("torch", "2.13"),
+    ("jax", "area"): ("jax", "0.10.2"),
+    ("jax", "cubic-pytorch"): ("jax", "0.10.2"),
+    ("pillow", "mks2013"): ("PIL", "13"),
+    ("pillow", "mks2021"): ("PIL", "13"),
+    ("opencv", "nearest-exact"): ("cv2", "5.1"),
+}
+
+
+def skip_if_too_old(like, method):
+    if release := RELEASES.get((like, method)):
+        pytest.importorskip(*release)
 
 
 def size_pairs(count, longest=120):
@@ -79,6 +96,7 @@ def matrices(shape, *args, **options):
 
 def check_weights(preset, pairs, tolerance, theirs=None):
     """Resizes the rows of an identity matrix. Nearest must be equal in every index."""
+    skip_if_too_old(preset.like, preset.method)
     theirs = theirs or RESIZE[preset.like]
     is_nearest = preset.method.startswith("nearest")
     for n, m in pairs:

@@ -2,8 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from PIL import Image
 
 import jaxops
+from jaxops.conventions import Onnx
+from tests.resize.presets import plan
 
 
 def shape_after(shape, *args, dtype=np.float32, **options):
@@ -59,6 +62,24 @@ def test_result_shape(shape, options, expected):
         ({"size": (4, 4), "backend": "rocm"}, r"'rocm'.*'xla'"),
         ({"size": (4, 4), "method": "nearest", "antialias": True}, r"no antialias.*'linear'"),
         ({"size": (4, 4), "method": "nearest", "align_corners": True}, r"no align_corners"),
+        ({"size": 4, "like": "pilow"}, r"Did you mean 'pillow'"),
+        ({"size": 4, "like": "pillow", "method": "area"}, r"'pillow' has no.*'box'.*like='torch'"),
+        ({"size": 4, "like": "opencv", "method": "lanczos3"}, r"no method 'lanczos3'.*'lanczos4'"),
+        ({"size": 4, "like": "pillow", "method": "haming"}, r"Did you mean 'hamming'"),
+        ({"size": 4, "like": "pillow", "antialias": False}, r"always has antialias.*Drop"),
+        ({"size": 4, "like": "opencv", "antialias": True}, r"no antialias.*none.*'area'"),
+        ({"size": 4, "like": "jax", "align_corners": True}, r"no align_corners.*are: antialias"),
+        ({"size": 4, "like": "tensorflow", "align_corners": True}, r"'tensorflow1'"),
+        ({"size": 4, "method": "lanczos3", "antialias": False}, r"always has antialias.*'jax'"),
+        ({"scale": 1e39, "like": "onnx"}, r"too large to index"),
+        (
+            {
+                "size": 4,
+                "align_corners": True,
+                "like": Onnx(coordinate_transformation_mode="asymmetric"),
+            },
+            r"align_corners=True contradicts.*'asymmetric'",
+        ),
     ],
 )
 def test_bad_values(options, message):
@@ -93,6 +114,21 @@ def test_bad_types(options, message):
 def test_traced_arguments(call):
     with pytest.raises(TypeError, match=r"must be static.*static_argnames"):
         jax.jit(call)(np.ones((2, 2)), 1)
+
+
+@pytest.mark.parametrize(
+    ("like", "spelling", "method"),
+    [
+        ("Pillow", Image.Resampling.LANCZOS, "lanczos3"),
+        ("pillow", Image.Resampling.BICUBIC, "cubic"),
+        ("OpenCV", "Lanczos", "lanczos4"),
+        ("opencv", "NEAREST_EXACT", "nearest-exact"),
+        ("JAX", jax.image.ResizeMethod.LANCZOS5, "lanczos5"),
+        ("tensorflow", "mitchell", "mitchellcubic"),
+    ],
+)
+def test_spellings_of_a_method(like, spelling, method):
+    assert plan((9,), 4, spelling, like=like) == plan((9,), 4, method, like=like.lower())
 
 
 def test_one_scale_needs_axes_below_rank_four():

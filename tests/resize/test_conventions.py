@@ -7,7 +7,15 @@ import pytest
 
 from jaxops.conventions import Onnx
 from tests.resize import frameworks
-from tests.resize.presets import check_weights, matrices, plan, presets, size_pairs, tables
+from tests.resize.presets import (
+    check_weights,
+    matrices,
+    plan,
+    presets,
+    size_pairs,
+    skip_if_too_old,
+    tables,
+)
 
 
 @pytest.mark.parametrize("preset", list(presets("torch")), ids=str)
@@ -53,6 +61,7 @@ def assert_same_image(x, expected, tolerance, **options):
 @pytest.mark.parametrize("preset", [*presets("opencv"), *presets("pillow")], ids=str)
 def test_two_axes_at_once(preset):
     """OpenCV's area, for one, changes its filter along one axis when the other grows."""
+    skip_if_too_old(preset.like, preset.method)
     rng = np.random.default_rng(0)
     for shape, size in rng.integers(1, 40, (60, 2, 2)).tolist():
         x = rng.random(shape)
@@ -65,6 +74,7 @@ SCALES = list(itertools.product([0.25, 1 / 3, 0.5, 0.7, 1, 1.02, 1.7, 2.5], repe
 
 @pytest.mark.parametrize("preset", list(presets("opencv")), ids=str)
 def test_opencv_scales(preset):
+    skip_if_too_old(preset.like, preset.method)
     rng = np.random.default_rng(0)
     for scale in SCALES:
         x = rng.random(rng.integers(4, 30, 2))
@@ -74,6 +84,7 @@ def test_opencv_scales(preset):
 
 @pytest.mark.parametrize("method", ["area", "lanczos3"])
 def test_torch_scales(method):
+    skip_if_too_old("torch", method)
     rng = np.random.default_rng(0)
     for scale in SCALES:
         # With antialias, PyTorch's CPU kernel repeats the first row of a result one pixel wide.
@@ -120,6 +131,7 @@ def onnx_rows_that_slip(n, extent, grid):
     ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"],
 )
 def test_onnx(mode, options):
+    pytest.importorskip("onnx", "1.24")
     grid = {"coordinate_transformation_mode": mode}
     attributes = grid | options
     method, antialias = attributes.pop("method"), attributes.pop("antialias", False)

@@ -4,6 +4,7 @@ import importlib
 from functools import partial
 
 import numpy as np
+import onnx
 import pytest
 from onnx.backend.test.case import node as node_cases
 from onnx.helper import get_attribute_value
@@ -44,13 +45,19 @@ def shipped_cases():
 
 CASES = shipped_cases()
 
+# Until 1.24 these expected the corners of the fractional length n * scale to be aligned.
+CORRECTED = [f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")]
+IS_CORRECTED = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
+
 
 def test_every_operator_has_cases():
     assert {case.model.graph.node[0].op_type for case in CASES} == set(OPERATORS)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node_case(run, case):
+def test_node_case(request, run, case):
+    if case.name in CORRECTED and not IS_CORRECTED:
+        request.applymarker(pytest.mark.xfail(strict=True, reason="onnx 1.24 corrects this case"))
     (node,), ((inputs, (expected,)),) = case.model.graph.node, case.data_sets
     present = iter(inputs)
     x, *static = (next(present) if name else None for name in node.input)
