@@ -78,9 +78,12 @@ def test_a_crop_has_derivatives_of_second_order():
 @pytest.mark.parametrize("mode", ["half_pixel", "half_pixel_symmetric"])
 def test_a_kept_aspect_ratio_keeps_its_scale(policy, mode):
     x = random((13, 2, 22))
-    options = {"sizes": [9, 9], "axes": (-1, 0), "mode": "linear", "antialias": 1}
+    options = {"sizes": [9, 9], "axes": (2, 0), "mode": "linear", "antialias": 1}
     options |= {"keep_aspect_ratio_policy": policy, "coordinate_transformation_mode": mode}
-    np.testing.assert_allclose(compat.onnx_resize(x, **options), onnx_node(x, **options), 0, 1e-13)
+    expected = onnx_node(x, **options)
+    for axes in [(2, 0), (-1, -3)]:
+        y = compat.onnx_resize(x, **options | {"axes": axes})
+        np.testing.assert_allclose(y, expected, rtol=0, atol=1e-13)
 
 
 def test_scales_are_float32():
