@@ -24,7 +24,7 @@ def resize(
     scale: float | Sequence[float] | None = None,
     axes: int | Sequence[int] | None = None,
     align_corners: bool = False,
-    antialias: bool | None = None,
+    antialias: bool = False,
     like: str | Convention = "torch",
     backend: str | None = None,
 ) -> jax.Array:
@@ -44,8 +44,7 @@ def resize(
             or all axes if `x` has no more. A single `size` or `scale` resizes all but the first
             and last axis, and needs `axes` below rank 4.
         align_corners: Put the first and last samples on the first and last inputs.
-        antialias: Widen the filter along axes that shrink. None is the framework's default: on
-            for JAX, Pillow and PyTorch's Lanczos, and otherwise off.
+        antialias: Widen the filter along axes that shrink. Pillow's filters always do.
         like: The framework whose numbers to give: "torch", "jax", "tensorflow", "onnx", "pillow",
             "opencv", or a value from `jaxops.conventions`.
         backend: "cuda" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or else CUDA

@@ -13,7 +13,7 @@ from jaxops._resize.window import Window
 
 @dataclass(frozen=True)
 class Flags:
-    """The values that a method accepts for each flag. The first is its default."""
+    """The values that a method accepts for each flag."""
 
     align_corners: tuple[bool, ...] = (False,)
     antialias: tuple[bool, ...] = (False,)

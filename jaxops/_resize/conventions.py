@@ -47,16 +47,16 @@ def method_for(convention: Convention, method: Any) -> str:
 
 
 def flag_for(convention: Convention, method: str, name: str, value: Any) -> bool:
-    """`value`, if the method accepts it. None is the framework's default."""
+    """`value`, if the method accepts it."""
     accepted: tuple[bool, ...] = getattr(convention.methods[method], name)
-    value = accepted[0] if value is None else flag(name, value)
-    if value in accepted:
-        return bool(value)
+    is_set = flag(name, value)
+    if is_set in accepted:
+        return is_set
 
     def able(candidate: Convention) -> list[str]:
-        return [m for m, flags in candidate.methods.items() if value in getattr(flags, name)]
+        return [m for m, flags in candidate.methods.items() if is_set in getattr(flags, name)]
 
-    remedies = [f"Drop {name}={value}"]
+    remedies = [f"{'Drop' if is_set else 'Pass'} {name}=True"]
     if able(convention):
         remedies.append(f"use {' or '.join(map(repr, able(convention)))}")
     if others := [like for like, other in CONVENTIONS.items() if method in able(other)]:
@@ -67,7 +67,7 @@ def flag_for(convention: Convention, method: str, name: str, value: Any) -> bool
         if len(values) > 1
     ]
     raise ValueError(
-        f"method={method!r} {'has no' if value else 'always has'} {name} in "
+        f"method={method!r} {'has no' if is_set else 'needs'} {name} in "
         f"like={convention.name!r}, where its flags are: {', '.join(has) or 'none'}. "
         f"{', or '.join(remedies)}. The methods are {', '.join(map(repr, convention.methods))}."
     )

@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from jaxops._resize.convention import Convention, Flags, Request
+from jaxops._resize.convention import OPTIONAL, Convention, Flags, Request
 from jaxops._resize.extents import Extent
 from jaxops._resize.filters import Filter, KeysCubic, Lanczos, Triangle
 from jaxops._resize.sampling import (
@@ -40,7 +40,7 @@ class Jax(Convention):
     name = "jax"
     # Nearest and area accept antialias and ignore it.
     methods: ClassVar[Mapping[str, Flags]] = dict.fromkeys(
-        ["nearest", *_FILTERS, "area"], Flags(antialias=(True, False))
+        ["nearest", *_FILTERS, "area"], Flags(antialias=OPTIONAL)
     )
     aliases: ClassVar[Mapping[str, str]] = {"bicubic-pytorch": "cubic-pytorch"}
 

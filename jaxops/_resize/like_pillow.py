@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxops._resize.convention import Convention, Flags, Request
+from jaxops._resize.convention import OPTIONAL, Convention, Flags, Request
 from jaxops._resize.extents import Extent
 from jaxops._resize.filters import Filter, Hamming, KeysCubic, Lanczos, MagicKernelSharp, Triangle
 from jaxops._resize.sampling import (
@@ -54,7 +54,8 @@ class Pillow(Convention):
     name = "pillow"
     methods: ClassVar[Mapping[str, Flags]] = {
         "nearest": Flags(),
-        **dict.fromkeys(["box", *_FILTERS], Flags(antialias=(True,))),
+        # Pillow has no such flag: its filters always antialias.
+        **dict.fromkeys(["box", *_FILTERS], Flags(antialias=OPTIONAL)),
     }
     aliases: ClassVar[Mapping[str, str]] = {"lanczos": "lanczos3"}
 

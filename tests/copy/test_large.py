@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxops
-from tests.copy.views import pullback
+from tests.copy.views import positions, pullback
 
 pytestmark = pytest.mark.xdist_group("large")
 
@@ -17,16 +17,34 @@ def pattern(index, dtype):
     return (index % 251).astype(dtype)
 
 
+def untuned(function, y):
+    """XLA's autotuner would make copies of `y`."""
+    return jax.jit(function, compiler_options={"xla_gpu_autotune_level": 0})(y)
+
+
 def agrees(y, expected_at):
     def compare(y):
         indices = [jax.lax.broadcasted_iota("int64", y.shape, axis) for axis in range(y.ndim)]
         return (y == expected_at(*indices).astype(y.dtype)).all()
 
-    return bool(jax.jit(compare)(y))
+    return bool(untuned(compare, y))
 
 
 def patterned(size, dtype):
     return jax.jit(lambda: pattern(jnp.arange(size, dtype="int64"), dtype))()
+
+
+# The widest comes first, so that the others can reuse its memory.
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+def test_a_gradient_of_more_than_2_31_elements(cuda, dtype):
+    size, shape, strides = 2**31 + 1001, (1000, 5), (3, 1)
+    expected = np.bincount(positions(shape, strides).ravel())
+    cotangent = jnp.ones(shape, dtype)
+    function = pullback(cuda, dtype, size, shape, strides, size - len(expected))
+    gradient = cuda.compile(function, cotangent)(cotangent)
+    last, nonzero = untuned(lambda y: (y[-len(expected) :], (y != 0).sum()), gradient)
+    np.testing.assert_array_equal(np.asarray(last).astype(int), expected)
+    assert nonzero == len(expected)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "xla"])
@@ -54,20 +72,6 @@ def test_a_destination_of_more_than_2_31_elements(cuda):
     base = patterned(size, "uint8")
     y = cuda.compile(write, base)(base)
     assert agrees(y, lambda i: jnp.where(i % 2 == 1, 255, pattern(i, "uint8")))
-
-
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
-def test_a_gradient_of_more_than_2_31_elements(cuda, dtype):
-    size, shape = 2**31 + 1001, (1000, 5)
-    cotangent = jnp.ones(shape, dtype)
-    gradient = cuda.compile(pullback(cuda, dtype, size, shape, (3, 1), size - 3002), cotangent)
-
-    def expected_at(i):
-        place = i - (size - 3002)
-        return (place >= 0) * (1 + ((place % 3 < 2) & (place > 2) & (place < 3000)).astype(int))
-
-    with jax.numpy_dtype_promotion("standard"):
-        assert agrees(gradient(cotangent), expected_at)
 
 
 def test_a_sparse_view_is_cut_into_pieces(kernels):

@@ -27,11 +27,10 @@ class Preset(NamedTuple):
 
 
 def presets(*likes):
-    """Defaults are left unsaid, so that comparing with a framework checks them too."""
     for like in likes or CONVENTIONS:
         for method, flags in CONVENTIONS[like].methods.items():
             settings = [
-                [{}, *({name: value} for value in values[1:])]
+                [{} if values == (False,) else {name: value} for value in values]
                 for name, values in vars(flags).items()
             ]
             for first, second in itertools.product(*settings):

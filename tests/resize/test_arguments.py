@@ -66,11 +66,10 @@ def test_result_shape(shape, options, expected):
         ({"size": 4, "like": "pillow", "method": "area"}, r"'pillow' has no.*'box'.*like='torch'"),
         ({"size": 4, "like": "opencv", "method": "lanczos3"}, r"no method 'lanczos3'.*'lanczos4'"),
         ({"size": 4, "like": "pillow", "method": "haming"}, r"Did you mean 'hamming'"),
-        ({"size": 4, "like": "pillow", "antialias": False}, r"always has antialias.*Drop"),
         ({"size": 4, "like": "opencv", "antialias": True}, r"no antialias.*none.*'area'"),
         ({"size": 4, "like": "jax", "align_corners": True}, r"no align_corners.*are: antialias"),
         ({"size": 4, "like": "tensorflow", "align_corners": True}, r"'tensorflow1'"),
-        ({"size": 4, "method": "lanczos3", "antialias": False}, r"always has antialias.*'jax'"),
+        ({"size": 4, "method": "lanczos3"}, r"needs antialias.*Pass antialias=True.*'jax'"),
         ({"scale": 1e39, "like": "onnx"}, r"too large to index"),
         (
             {

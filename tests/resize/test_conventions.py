@@ -90,7 +90,9 @@ def test_torch_scales(method):
         # With antialias, PyTorch's CPU kernel repeats the first row of a result one pixel wide.
         x = rng.random(rng.integers(8, 30, 2))
         expected = frameworks.torch(x, method=method, scale=scale)
-        assert_same_image(x, expected, 1e-13, scale=scale, method=method)
+        assert_same_image(
+            x, expected, 1e-13, scale=scale, method=method, antialias=method != "area"
+        )
 
 
 @pytest.mark.parametrize("like", ["jax", "tensorflow", "pillow"])

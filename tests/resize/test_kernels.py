@@ -102,6 +102,7 @@ def test_tile_edges(kernels, group, dtype):
 
 
 def lanczos_matrices(case, method, shape):
+    """Antialiased, as `directions` has it for the axes that shrink."""
     result = case.large if shape == case.small else case.small
     return {
         a: np.asarray(jax.image.resize(np.eye(shape[a]), (result[a], shape[a]), method))

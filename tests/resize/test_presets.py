@@ -63,7 +63,7 @@ def test_lanczos_zeros_are_no_taps(run):
     """Tripling puts every third output on an input, where all other weights are exactly zero."""
     x = np.zeros(20, np.float32)
     x[10] = np.nan
-    y = run.forward(x, 60, "lanczos3", like="jax")
+    y = run.forward(x, 60, "lanczos3", like="jax", antialias=True)
     np.testing.assert_array_equal(np.isnan(y[1::3]), np.isnan(x))
 
 

@@ -42,19 +42,9 @@ cudaError_t launch_direct(const Problem& problem, cudaStream_t stream) {
   }
   return with_bits<1, 2, 4, 8, 16>(problem.element_bytes, [&](auto type) {
     using T = typename decltype(type)::type;
-#ifdef TUNING
-    return with_constant<1, 2, 4, 8>(
-        KNOB(direct_each, sizeof(T) == 16 ? 2 : 32 / std::max<int>(4, sizeof(T))), [&](auto each) {
-          constexpr int kPerThread = decltype(each)::value;
-#else
     constexpr int kPerThread = 32 / std::max<int>(4, sizeof(T));
-#endif
-          return launch(copy_direct<T, kPerThread>,
-                        {ceil_div(plan.elements.size, kThreads * kPerThread), kThreads, 0}, stream,
-                        plan);
-#ifdef TUNING
-        });
-#endif
+    return launch(copy_direct<T, kPerThread>,
+                  {ceil_div(plan.elements.size, kThreads * kPerThread), kThreads, 0}, stream, plan);
   });
 }
 

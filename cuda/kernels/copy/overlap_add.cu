@@ -271,8 +271,10 @@ OverlapAddPlan<Index> plan_of(const OverlapAdd& p, int unit_bytes) {
     std::copy_backward(plan.sweeps, std::end(plan.sweeps) - 1, std::end(plan.sweeps));
     plan.sweeps[0].most_terms = std::min<int64_t>(digit.most_terms, level.windows);
     plan.sweeps[0].stride = period * level.element_stride - (level.step ? level.window_stride : 0);
+    // On an H100, windows of 32 floats reach 82% of the limit with it and 6% without; of 8, 78% and
+    // 85%.
     if (std::abs(level.element_stride) < std::abs(level.window_stride) &&
-        std::abs(level.window_stride) * unit_bytes > KNOB(rotate, 64))
+        std::abs(level.window_stride) * unit_bytes > kSectorBytes)
       digit.rotation = Divisor(plan.sweeps[0].most_terms);
   }
   return plan;
@@ -287,9 +289,6 @@ cudaError_t launch_with(const OverlapAdd& p, cudaStream_t stream) {
   if constexpr (sizeof(Index) == 4) {
     const bool sums = std::any_of(p.levels.begin(), p.levels.end(), std::mem_fn(&Level::sums));
     constexpr int kEach = 32 / (sizeof(T) * N);
-#ifdef TUNING
-    if (!sums && KNOB(half, 0)) return start(spread<Bits<sizeof(T) * N>, kEach / 2>, kEach / 2);
-#endif
     if (!sums && p.repeats.empty() && !p.widens)
       return start(spread<Bits<sizeof(T) * N>, kEach>, kEach);
   }

@@ -6,10 +6,6 @@
 #include <cstdint>
 #include <vector>
 
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
-
 namespace jaxops::copy {
 
 // The bound on 32-bit indices. It leaves room for the threads of a last, partly idle block.

@@ -56,10 +56,11 @@ bool prefers_tile(const Problem& p) {
   }
   const bool rereads_far = returns_late && 2 * bytes > 3 * span;
   if (bytes < kSmallBytes) return false;
+  // Narrower elements cost copy_direct too much index arithmetic for each byte.
   const Axis& row = p.axes[0];
-  const bool whole_rows = std::abs(row.source_stride) <= p.element_bytes &&
-                          row.length * p.element_bytes >= KNOB(row_bytes, 128);
-  return rereads_far || !whole_rows || p.element_bytes < KNOB(direct_from, 8);
+  const bool whole_rows =
+      std::abs(row.source_stride) <= p.element_bytes && row.length * p.element_bytes >= kLineBytes;
+  return rereads_far || !whole_rows || p.element_bytes < 8;
 }
 
 // The kernels index with 32 bits, so a copy that spans more is halved along its widest axis.

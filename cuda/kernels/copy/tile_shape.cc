@@ -31,7 +31,7 @@ double cost(const Axis& axis, int64_t extent, double wanted) {
   cost += 0.1 * std::abs(std::log(extent / wanted));
   if (extent == axis.length) return cost;
   // Cuts within a sector make two blocks share it.
-  for (const auto [stride, weight] :
+  for (const auto& [stride, weight] :
        {std::pair{axis.target_stride, 2.0}, std::pair{std::abs(axis.source_stride), 0.5}}) {
     const int64_t bytes = extent * stride;
     if (bytes % kSectorBytes) cost += weight * kSectorBytes / (bytes + kSectorBytes);
@@ -85,11 +85,12 @@ Layouts::Layouts(const Problem& problem)
 
 // Lengthens the shorter of the two sides' rows until the tile is full.
 Extents choose_extents(const Problem& p, const Layouts& layouts, int64_t capacity) {
-  // Rows that start within a sector lose more in the target than in the source.
+  // Rows that start within a sector lose more in the target than in the source, so get twice the
+  // length.
   uint64_t starts = reinterpret_cast<uintptr_t>(p.target);
   for (const Axis& axis : p.axes)
     starts |= axis.target_stride > kLineBytes ? axis.target_stride : 0;
-  const int bias = starts % kSectorBytes ? KNOB(bias, 200) : 100;
+  const int bias = starts % kSectorBytes ? 2 : 1;
   Extents extents(p.axes.size(), 1);
   const auto grow = [&](int axis, int64_t limit) {
     const int64_t before = extents[axis];
@@ -106,7 +107,7 @@ Extents choose_extents(const Problem& p, const Layouts& layouts, int64_t capacit
     const auto run_bytes = [&](const Layout& layout, int axis) {
       return axis < 0 ? INFINITY : 1.0 * extents[axis] * std::abs(layout.strides[axis]);
     };
-    int axis = bias * run_bytes(layouts.from, from) < 100 * run_bytes(layouts.to, to) ? from : to;
+    int axis = bias * run_bytes(layouts.from, from) < run_bytes(layouts.to, to) ? from : to;
     // A broadcast in the tile is read once.
     for (size_t a = 0; a < p.axes.size(); ++a) {
       const bool long_rows = layouts.to.rows(extents).row_bytes >= 2048;

@@ -30,7 +30,7 @@ int rows_per_block(const ExpandPlan& plan) {
   if (g.walk.taps.inputs >= 1.5 * g.walk.taps.outputs) return narrow ? 8 : 2;
   int rows = plan.walk_taps == 1 ? 8 : 16;
   if (narrow && plan.access == Access::kRow) rows *= 2;
-  if (plan.across_taps > (narrow ? 2 : 4)) rows *= 2;
+  if (plan.across_taps > (narrow ? 2 : 4)) rows *= plan.across_taps / 2;
   if (g.element_bytes == 1 || g.depth.taps.width > 1) rows *= 2;
   return rows;
 }
