@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 OP ?= resize
+SECTIONS := $(if $(filter copy,$(OP)),depth_to_space as_strided,$(OP))
 
 DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
 COMMA := ,
@@ -35,7 +36,7 @@ lint: $(call installed,dev)
 # One op's tests, where a missing GPU is a failure, and then its benchmark.
 gpu: $(call installed,dev)
 	$(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' tests/$(OP)
-	$(python) -m benchmarks.gpu $(OP) $(ARGS)
+	$(python) -m benchmarks.gpu $(SECTIONS) $(ARGS)
 
 # Each array gets an allocation of its own, so that memcheck sees where it ends.
 sanitize: $(call installed,dev)

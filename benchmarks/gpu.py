@@ -89,7 +89,7 @@ def describe(row: Row) -> str:
         for name, result in row["results"].items()
     )
     scratch = f" scratch {ours['scratch_bytes']} B" if ours["scratch_bytes"] else ""
-    return f"{row['workload']:20}{row['direction']:9}{ours['us']:7.1f} us  {shares}{scratch}"
+    return f"{row['workload']:21}{row['direction']:9}{ours['us']:7.1f} us  {shares}{scratch}"
 
 
 def summarise(rows: list[Row]) -> None:

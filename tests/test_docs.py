@@ -34,7 +34,19 @@ def test_readme_example():
     assert (names["dx"] == 4).all()
 
 
-@pytest.mark.parametrize("function", [jaxops.resize, jaxops.cumsum])
+@pytest.mark.parametrize(
+    "function",
+    [
+        jaxops.resize,
+        jaxops.cumsum,
+        jaxops.as_strided,
+        jaxops.as_strided_scatter,
+        jaxops.strided_copy,
+        jaxops.sliding_window_view,
+        jaxops.depth_to_space,
+        jaxops.space_to_depth,
+    ],
+)
 def test_docstring_examples(function):
     (examples,) = doctest.DocTestFinder().find(function, globs={})
     with jax.enable_x64(False):

@@ -163,7 +163,7 @@ def test_onnx_keeps_to_the_specification_where_its_reference_slips():
 def repeats(preset):
     """All but the tables that a framework's rounding decides."""
     like, method, flags = preset
-    stepped = like.startswith("tensorflow") and method == "cubic" and "antialias" not in flags
+    stepped = like.startswith("tensorflow") and method == "cubic" and not flags.get("antialias")
     return not (method.startswith("nearest") or method == "gaussian" or stepped)
 
 

@@ -45,9 +45,9 @@ def test_forward_and_gradient(run, preset):
     ("like", "method"), [("pillow", "lanczos3"), ("jax", "lanczos5"), ("opencv", "area")]
 )
 def test_thumbnails_of_narrow_types(run, like, method, dtype):
-    x = random((1, 135, 240, 3), dtype)
-    down, across = matrices((135, 240), (28, 28), method, like=like)
-    y = run.forward(x, (28, 28), method, like=like)
+    x, options = random((1, 135, 240, 3), dtype), {"like": like, "antialias": like == "jax"}
+    down, across = matrices((135, 240), (28, 28), method, **options)
+    y = run.forward(x, (28, 28), method, **options)
     assert_rounded_once(y, blended(down, x, across), dtype)
 
 
