@@ -20,7 +20,11 @@ def layouts(group, dtype):
     n = 16 // jnp.dtype(dtype).itemsize
     return {
         "small": [((5, 7), (1, 5)), ((1025,), (-1,)), ((3, 43), (100, 2)), ((), ())],
-        "rows": [((70, 64 * n), (80 * n, 1)), ((9, 700 * n + 1), (-701 * n - 2, 1))],
+        "rows": [
+            ((9, 700 * n + 1), (-701 * n - 2, 1)),
+            ((70, 64 * n), (80 * n, 1)),
+            ((23, 25, 8 * n + 1), (500 * n, 9 * n + 2, 1)),
+        ],
         "transposes": [
             permuted((128, 64 * n), (1, 0)),
             permuted((131, 67 * n + 1), (1, 0)),
@@ -116,7 +120,7 @@ def test_sums(kernels, group, dtype):
 def test_emulated_cases_reach_every_kernel(emulated):
     launched = set()
     for dtype in ONE_OF_EACH_SIZE:
-        for group in ("small", "transposes"):
+        for group in ("small", "rows", "transposes"):
             check_gather(emulated, dtype, *layouts(group, dtype)[0])
             launched.add(emulator.last_kernel())
     for dtype in SUMMED:

@@ -1,5 +1,6 @@
 """Every kernel that the dispatch can choose, at the edges of its tiles."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests import emulator, reference
+from tests.resize import frameworks
 
 DTYPES = ["uint8", *reference.FLOATS]
 
@@ -101,12 +103,12 @@ def test_tile_edges(kernels, group, dtype):
             reference.check(kernels, shape, dtype, size, method, **options)
 
 
+@functools.cache
 def lanczos_matrices(case, method, shape):
     """Antialiased, as `directions` has it for the axes that shrink."""
     result = case.large if shape == case.small else case.small
     return {
-        a: np.asarray(jax.image.resize(np.eye(shape[a]), (result[a], shape[a]), method))
-        for a in case.axes
+        a: frameworks.jax_image(np.eye(shape[a]), (result[a], shape[a]), method) for a in case.axes
     }
 
 

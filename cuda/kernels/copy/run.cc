@@ -3,12 +3,13 @@
 #include <cstdlib>
 
 #include "kernels/copy/direct.h"
+#include "kernels/copy/rows.h"
 #include "kernels/copy/tile_plan.h"
 
 namespace jaxops::copy {
 namespace {
 
-// Below this a launch takes longer than either kernel, so the one with no search is better.
+// Below this a launch takes longer than any kernel, so the simplest will do.
 constexpr int64_t kSmallBytes = 64 * 1024;
 // Rereading the source from further back than this misses L2.
 constexpr int64_t kCachedBytes = 8 << 20;
@@ -46,7 +47,7 @@ void widen(Problem& p) {
   merge(p.axes);
 }
 
-bool prefers_tile(const Problem& p) {
+cudaError_t launch_best(const Problem& p, cudaStream_t stream) {
   int64_t bytes = p.element_bytes, span = p.element_bytes;
   bool returns_late = false;
   for (const Axis& axis : p.axes) {
@@ -54,13 +55,17 @@ bool prefers_tile(const Problem& p) {
     bytes *= axis.length;
     span += (axis.length - 1) * std::abs(axis.source_stride);
   }
+  if (bytes < kSmallBytes) return launch_direct(p, stream);
+
+  // Only a tile takes the source out of the target's order, to read it once.
   const bool rereads_far = returns_late && 2 * bytes > 3 * span;
-  if (bytes < kSmallBytes) return false;
+  if (!rereads_far && joins_rows(p)) return launch_rows(p, stream);
   // Narrower elements cost copy_direct too much index arithmetic for each byte.
   const Axis& row = p.axes[0];
-  const bool whole_rows =
-      std::abs(row.source_stride) <= p.element_bytes && row.length * p.element_bytes >= kLineBytes;
-  return rereads_far || !whole_rows || p.element_bytes < 8;
+  const bool wide_rows = p.element_bytes >= 8 && std::abs(row.source_stride) <= p.element_bytes &&
+                         row.length * p.element_bytes >= kLineBytes;
+  const TilePlan* const tile = rereads_far || !wide_rows ? plan_tile(p) : nullptr;
+  return tile ? launch_tile(*tile, p, stream) : launch_direct(p, stream);
 }
 
 // The kernels index with 32 bits, so a copy that spans more is halved along its widest axis.
@@ -85,10 +90,7 @@ cudaError_t run_in_pieces(Problem p, cudaStream_t stream) {
     return run_in_pieces(std::move(rest), stream);
   }
   merge(p.axes);
-  if (prefers_tile(p)) {
-    if (const TilePlan* tile = plan_tile(p)) return launch_tile(*tile, p, stream);
-  }
-  return launch_direct(p, stream);
+  return launch_best(p, stream);
 }
 
 }  // namespace
