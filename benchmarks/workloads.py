@@ -13,6 +13,8 @@ import numpy as np
 from jaxops._copy.plan import nested_groups
 from jaxops._descriptors.tensor import contiguous_strides
 
+SECTOR_BYTES = 32
+
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
@@ -81,6 +83,16 @@ class ResizeWorkload(Workload):
     def output_shape(self) -> list[int]:
         lengths = dict(zip(self.axes, self.size, strict=True))
         return [lengths.get(axis, n) for axis, n in enumerate(self.shape)]
+
+    def bytes_moved(self, direction: str) -> int:
+        """Forward, a filter that skips inputs reads only the sectors that its taps touch."""
+        taps = {"nearest": 1, "linear": 2, "cubic": 4}.get(self.method)
+        read = float(math.prod(self.shape))
+        if direction == "forward" and taps and not self.antialias:
+            for axis, outputs in zip(self.axes, self.size, strict=True):
+                stride = math.prod(self.shape[axis + 1 :]) * self.itemsize
+                read *= min(1, max(taps, SECTOR_BYTES / stride) * outputs / self.shape[axis])
+        return round(read + math.prod(self.output_shape)) * self.itemsize
 
     @property
     def suits_jax_image(self) -> bool:
