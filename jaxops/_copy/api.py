@@ -14,10 +14,12 @@ from jaxops._copy.primitive import copy_p, update
 from jaxops._copy.views import broadcast, require_distinct, require_within
 from jaxops._core.arguments import plain_array
 from jaxops._core.backends import requested_backend
+from jaxops._core.labels import Label
 from jaxops._descriptors.tensor import TensorDescriptor
 
 
 def gather(
+    name: str,
     x: jax.Array,
     view: TensorDescriptor,
     backend: str | None,
@@ -29,7 +31,9 @@ def gather(
     require_within("view", view, math.prod(viewed))
     dense = TensorDescriptor(x.dtype, view.shape)
     plan = CopyPlan(viewed, view, view.shape if shape is None else shape, dense)
-    result: jax.Array = copy_p.bind(x, plan=plan, backend=requested_backend(backend))
+    result: jax.Array = copy_p.bind(
+        x, plan=plan, backend=requested_backend(backend), label=Label(name)
+    )
     return result
 
 
@@ -74,7 +78,8 @@ def as_strided(
     """
     x = plain_array("x", x)
     batch_rank, shape, strides = _split_off_symbolic_batch(x, shape, strides)
-    return gather(x, TensorDescriptor(x.dtype, shape, strides, offset), backend, batch_rank)
+    view = TensorDescriptor(x.dtype, shape, strides, offset)
+    return gather("as_strided", x, view, backend, batch_rank)
 
 
 def _converted(src: ArrayLike, dtype: np.dtype) -> jax.Array:
@@ -102,6 +107,7 @@ def _converted(src: ArrayLike, dtype: np.dtype) -> jax.Array:
 
 
 def _write(
+    name: str,
     src: jax.Array,
     source: tuple[int, TensorDescriptor],
     dst: jax.Array,
@@ -114,7 +120,7 @@ def _write(
     require_within("destination view", target[1], math.prod(target_shape))
     require_distinct("destination view", target[1])
     plan = CopyPlan(source_shape, broadcast(source[1], target[1].shape), target_shape, target[1])
-    return update(src, dst, plan=plan, backend=requested_backend(backend))
+    return update(src, dst, plan=plan, backend=requested_backend(backend), label=Label(name))
 
 
 def as_strided_scatter(
@@ -153,7 +159,7 @@ def as_strided_scatter(
     else:
         own = src.shape
     source = src.ndim - len(own), TensorDescriptor(base.dtype, own)
-    return _write(src, source, base, (batch_rank, view), backend)
+    return _write("as_strided_scatter", src, source, base, (batch_rank, view), backend)
 
 
 def _require_view_of(name: str, view: Any, x: jax.Array) -> None:
@@ -195,4 +201,5 @@ def strided_copy(
     src, dst = plain_array("src", src), plain_array("dst", dst)
     _require_view_of("src", src_view, src)
     _require_view_of("dst", dst_view, dst)
-    return _write(_converted(src, dst.dtype), (0, src_view), dst, (0, dst_view), backend)
+    src = _converted(src, dst.dtype)
+    return _write("strided_copy", src, (0, src_view), dst, (0, dst_view), backend)

@@ -11,6 +11,7 @@ from jaxops._copy.plan import CopyPlan
 from jaxops._copy.primitive import copy_p
 from jaxops._core.arguments import choice, integer, plain_array
 from jaxops._core.backends import requested_backend
+from jaxops._core.labels import Label
 from jaxops._descriptors.tensor import TensorDescriptor, contiguous_strides
 
 LAYOUTS = ("NHWC", "NCHW", "NCHW_VECT_C")
@@ -94,9 +95,9 @@ def _parse(x: jax.Array, block: Any, layout: Any, order: Any) -> tuple[Picture, 
     return Picture(layout, *((c, a, b) if layout == "NHWC" else (a, b, c))), block, order
 
 
-def _run(x: jax.Array, plans: list[CopyPlan], backend: str | None) -> jax.Array:
+def _run(name: str, x: jax.Array, plans: list[CopyPlan], backend: str | None) -> jax.Array:
     for plan in plans:
-        x = copy_p.bind(x, plan=plan, backend=requested_backend(backend))
+        x = copy_p.bind(x, plan=plan, backend=requested_backend(backend), label=Label(name))
     return x
 
 
@@ -136,7 +137,7 @@ def depth_to_space(
             f"A depth of {deep.channels} is not a multiple of {multiple}, as block={block} needs. "
             f"Check that layout={deep.layout!r} suits the shape {x.shape}."
         )
-    return _run(x, _plans(deep, block, order, x.dtype), backend)
+    return _run(f"depth_to_space.{order}", x, _plans(deep, block, order, x.dtype), backend)
 
 
 def space_to_depth(
@@ -164,4 +165,5 @@ def space_to_depth(
             )
     deep = Picture(wide.layout, wide.channels * block**2, wide.height // block, wide.width // block)
     plans = _plans(deep, block, order, x.dtype)
-    return _run(x, [plan.transpose() for plan in reversed(plans)], backend)
+    inverses = [plan.transpose() for plan in reversed(plans)]
+    return _run(f"space_to_depth.{order}", x, inverses, backend)

@@ -63,4 +63,4 @@ def sliding_window_view(
         shape[i] = (shape[i] - length) // distance + 1
         strides[i] *= distance
     view = TensorDescriptor(x.dtype, [*shape, *windows], strides + window_strides)
-    return gather(x, view, backend, batch_rank)
+    return gather("sliding_window_view", x, view, backend, batch_rank)

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxops._core.backends import Backend, implementation_for
+from jaxops._core.backends import Backend
+from jaxops._core.explicit_mesh import require_settled, resized_type, with_sharding
+from jaxops._core.labels import Label
+from jaxops._core.lowering import lower
+from jaxops._core.shards import ShardingRule
 
 
 class LinearPlan(Protocol):
@@ -33,65 +36,59 @@ def backend_primitive(
     name: str,
     implementations: Mapping[Backend, Callable[..., jax.Array]],
     result_type: Callable[..., Any],
+    rule: ShardingRule,
 ) -> Primitive:
-    """A primitive bound as `bind(*arrays, plan=..., backend=...)`, which picks its back end late.
+    """A primitive bound as `bind(*arrays, plan=, backend=, label=)`, which picks its back end late.
 
-    Implementations are called as `(*arrays, plan)`, and never with an empty array or result.
+    Implementations are called as `(*arrays, plan)`, with one device's shards and their plan, and
+    never with an empty array or result.
     """
     primitive = Primitive(name)
-    compiled = jax.jit(primitive.bind, static_argnames=("plan", "backend"))
+    compiled = jax.jit(primitive.bind, static_argnames=("plan", "backend", "label"))
 
     def evaluate(*arrays: jax.Array, **params: Any) -> Any:
         with jax.disable_jit(False):
             return compiled(*arrays, **params)
 
-    def lower(ctx: Any, *arrays: Any, plan: Any, backend: Backend | None, on_cuda: bool) -> Any:
-        implementation = implementation_for(
-            implementations, backend, ctx.avals_in, plan, on_cuda=on_cuda
-        )
-        (result,) = ctx.avals_out
+    def evaluate_type(*arrays: Any, plan: Any, **_: Any) -> Any:
+        for array in arrays:
+            require_settled(array)
+        return result_type(*arrays, plan=plan)
 
-        def run(*arrays: jax.Array) -> jax.Array:
-            if any(array.size == 0 for array in (*arrays, result)):
-                return jnp.zeros(result.shape, result.dtype)
-            return implementation(*arrays, plan)
-
-        # Under an explicit mesh, only the result's sharding is typed; XLA works out the rest.
-        typed = any(any(array.sharding.spec) for array in (*ctx.avals_in, result))
-        body = jax.sharding.auto_axes(run, out_sharding=result.sharding) if typed else run
-        return mlir.lower_fun(body, multiple_results=False)(ctx, *arrays)
-
+    lowering = functools.partial(lower, implementations, rule)
     primitive.def_impl(evaluate)
-    primitive.def_abstract_eval(lambda *arrays, plan, backend: result_type(*arrays, plan=plan))
-    mlir.register_lowering(primitive, functools.partial(lower, on_cuda=False))
-    mlir.register_lowering(primitive, functools.partial(lower, on_cuda=True), platform="cuda")
+    primitive.def_abstract_eval(evaluate_type)
+    mlir.register_lowering(primitive, functools.partial(lowering, on_cuda=False))
+    mlir.register_lowering(primitive, functools.partial(lowering, on_cuda=True), platform="cuda")
     return primitive
 
 
 def transpose_through_plan(primitive: Primitive) -> None:
     """Declares it linear in its one array, with `plan.transpose()` as its transpose."""
 
-    def transpose(cotangent: jax.Array, _: Any, *, plan: Any, backend: Backend | None) -> Any:
-        return [primitive.bind(cotangent, plan=plan.transpose(), backend=backend)]
+    def transpose(cotangent: jax.Array, x: Any, *, plan: Any, label: Label, **params: Any) -> Any:
+        pulled = primitive.bind(cotangent, plan=plan.transpose(), label=label.transpose(), **params)
+        # The result, and so the cotangent, may be less sharded than the operand.
+        return [with_sharding(pulled, x.aval.sharding)]
 
     ad.deflinear2(primitive, transpose)
 
 
 def linear_primitive(
-    name: str, implementations: Mapping[Backend, Callable[[jax.Array, Plan], jax.Array]]
+    name: str,
+    implementations: Mapping[Backend, Callable[[jax.Array, Plan], jax.Array]],
+    rule: ShardingRule,
 ) -> Primitive:
     """The primitive of a plan that keeps the rank, with every transformation's rule."""
 
     def result_type(x: Any, *, plan: Plan) -> Any:
-        return x.update(
-            shape=plan.output_shape(x.shape), dtype=plan.output_dtype(x.dtype), weak_type=False
-        )
+        return resized_type(x, plan.output_shape(x.shape)).update(dtype=plan.output_dtype(x.dtype))
 
-    def batch(operands: Any, axes: Any, *, plan: Plan, backend: Backend | None) -> Any:
+    def batch(operands: Any, axes: Any, *, plan: Plan, **params: Any) -> Any:
         (x,), (axis,) = operands, axes
-        return primitive.bind(x, plan=plan.with_batch_axis(axis), backend=backend), axis
+        return primitive.bind(x, plan=plan.with_batch_axis(axis), **params), axis
 
-    primitive = backend_primitive(name, implementations, result_type)
+    primitive = backend_primitive(name, implementations, result_type, rule)
     transpose_through_plan(primitive)
     batching.primitive_batchers[primitive] = batch
     return primitive

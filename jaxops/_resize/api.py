@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxops._core.backends import requested_backend
+from jaxops._core.labels import Label
 from jaxops._resize.convention import Convention, Request
 from jaxops._resize.conventions import convention_for, flag_for, method_for
-from jaxops._resize.extents import extents
+from jaxops._resize.extents import extents, symbolic_axis_error
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops._resize.primitive import resize_p
 from jaxops._resize.window import Window
@@ -78,11 +79,16 @@ def resize(
     resized, windows = [], {}
     for extent in request.extents:
         sampling = convention.sample(extent, request) if extent.inputs else None
+        changes = sampling or extent.scale not in (None, 1)
+        if changes and jax.export.is_symbolic_dim(x.shape[extent.axis]):
+            raise symbolic_axis_error(x.shape, extent.axis)
         if isinstance(sampling, Window):
             windows[extent.axis], sampling = sampling, sampling.sampling
         if sampling:
             resized.append(AxisPlan(extent.axis, sampling))
-    result: jax.Array = resize_p.bind(x, plan=ResizePlan.of(resized), backend=requested)
+    result: jax.Array = resize_p.bind(
+        x, plan=ResizePlan.of(resized), backend=requested, label=Label(f"resize.{method}")
+    )
     for axis, window in windows.items():
         result = window.frame(result, axis)
     return result

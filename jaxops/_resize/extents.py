@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Protocol
 
+from jax.export import is_symbolic_dim
+
 from jaxops._core.arguments import distinct_axes, integers, reals
 
 MAX_AXIS_LENGTH = 2**31 - 1
@@ -12,6 +14,8 @@ MAX_OUTPUT_BYTES = 2**48
 
 # Keeps positions within 64-bit integers on the longest axis.
 _LARGEST_DENOMINATOR = 2**29
+# What conventions see of a symbolic length, which they must then leave alone.
+_STAND_IN = 2
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,19 @@ def _checked(name: str, given: Any, extent: Extent) -> Extent:
     return extent
 
 
+def _stood_in(lengths: Any) -> Any:
+    if isinstance(lengths, list | tuple):
+        return tuple(map(_stood_in, lengths)) if any(map(is_symbolic_dim, lengths)) else lengths
+    return _STAND_IN if is_symbolic_dim(lengths) else lengths
+
+
+def symbolic_axis_error(shape: tuple[Any, ...], axis: int) -> ValueError:
+    return ValueError(
+        f"Axis {axis} of the shape {shape} cannot be resized from or to a symbolic length. "
+        "Export one program for each length, and keep only the other axes symbolic."
+    )
+
+
 def extents(
     shape: tuple[int, ...], itemsize: int, size: Any, scale: Any, axes: Any, sizing: Sizing
 ) -> tuple[Extent, ...]:
@@ -94,7 +111,7 @@ def extents(
             f"Pass exactly one of size and scale, but got size={size} and scale={scale}."
         )
     name = "scale" if size is None else "size"
-    given = reals(name, scale) if size is None else integers(name, size)
+    given = reals(name, scale) if size is None else integers(name, _stood_in(size))
     rank = len(shape)
     axes = _default_axes(name, given, rank) if axes is None else distinct_axes(axes, rank)
     values = given if isinstance(given, tuple) else (given,) * len(axes)
@@ -104,6 +121,12 @@ def extents(
             f"Name at least one axis, and give one {name} for each."
         )
     pairs: list[tuple[int, Any]] = list(zip(axes, values, strict=True))
+    asked = size if isinstance(size, list | tuple) else [size] * len(axes)
+    for (axis, value), length in zip(pairs, asked, strict=True):
+        kept = value == 1 if size is None else is_symbolic_dim(length) and length == shape[axis]
+        if not kept and (is_symbolic_dim(shape[axis]) or is_symbolic_dim(length)):
+            raise symbolic_axis_error(shape, axis)
+    shape = _stood_in(shape)
     if size is None:
         result = tuple(_scaled(given, a, shape[a], v, sizing) for a, v in pairs)
     else:
@@ -113,7 +136,7 @@ def extents(
     result = tuple(_checked(name, given, extent) for extent in result)
 
     lengths = dict(enumerate(shape)) | {extent.axis: extent.outputs for extent in result}
-    if itemsize * math.prod(n for n in lengths.values() if isinstance(n, int)) >= MAX_OUTPUT_BYTES:
+    if itemsize * math.prod(lengths.values()) >= MAX_OUTPUT_BYTES:
         raise ValueError(
             f"{name}={given} gives the shape {tuple(lengths.values())}, which is too large to "
             "index. Keep the result under 2**48 bytes: resize it in pieces."

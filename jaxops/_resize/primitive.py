@@ -1,6 +1,8 @@
 """The resize primitive. Its transpose is itself, with the transposed tables."""
 
 from jaxops._core.linear import linear_primitive
-from jaxops._resize import cuda, xla
+from jaxops._resize import cuda, sharding, xla
 
-resize_p = linear_primitive("jaxops_resize", {"cuda": cuda.resize, "xla": xla.resize})
+resize_p = linear_primitive(
+    "jaxops_resize", {"cuda": cuda.resize, "xla": xla.resize}, sharding.RULE
+)

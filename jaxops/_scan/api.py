@@ -7,6 +7,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxops._core.arguments import flag, one_axis
 from jaxops._core.backends import requested_backend
+from jaxops._core.labels import Label
 from jaxops._scan.plan import ScanPlan
 from jaxops._scan.primitive import cumsum_p
 
@@ -55,9 +56,11 @@ def cumsum(
     summed = jax.dtypes.canonicalize_dtype(int) if wanted == np.bool_ else wanted
     # The kernels count bools as they read them.
     counts = x.dtype == np.bool_ and summed in (np.int32, np.int64, np.uint32, np.uint64)
+    method = ("exclusive" if exclusive else "inclusive") + ("-reverse" if reverse else "")
     result: jax.Array = cumsum_p.bind(
         x if counts else x.astype(wanted),
         plan=ScanPlan(axis, exclusive, reverse, np.dtype(summed)),
         backend=requested_backend(backend),
+        label=Label(f"cumsum.{method}"),
     )
     return result if dtype is None else result.astype(wanted)

@@ -15,10 +15,11 @@ TARGET = "jaxops_cumsum_v1"
 def scratch_bytes(shape: tuple[int, ...], axis: int, dtype: np.dtype) -> int:
     """The room that the format guarantees the kernels for passing sums between blocks."""
     length, inner = shape[axis], math.prod(shape[axis + 1 :])
-    tile_edges = (length - 1) // max(256, 1024 // inner)
+    shortest_tile = 256 if jax.export.is_symbolic_dim(inner) else max(256, 1024 // inner)
+    tile_edges = (length - 1) // shortest_tile
     is_integer = jnp.issubdtype(dtype, jnp.integer)
     node = max(4, dtype.itemsize * (2 if is_integer else 1))
-    return 16 + math.prod(shape) // length * (tile_edges * 16 // 15) * node
+    return 16 + math.prod(shape[:axis]) * inner * (tile_edges * 16 // 15) * node
 
 
 def _call_kernels(x: jax.Array, plan: ScanPlan, dtype: np.dtype) -> jax.Array:

@@ -1,6 +1,8 @@
 """The cumsum primitive. Its transpose is the same scan in the other direction."""
 
 from jaxops._core.linear import linear_primitive
-from jaxops._scan import cuda, xla
+from jaxops._scan import cuda, sharding, xla
 
-cumsum_p = linear_primitive("jaxops_cumsum", {"cuda": cuda.cumsum, "xla": xla.cumsum})
+cumsum_p = linear_primitive(
+    "jaxops_cumsum", {"cuda": cuda.cumsum, "xla": xla.cumsum}, sharding.RULE
+)

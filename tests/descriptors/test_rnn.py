@@ -172,7 +172,7 @@ def test_explicit_meshes_keep_only_the_features_sharded(spec):
     batch = RNNDataDescriptor("float32", [1, 4], 2, layout="batch_major")
     x = normal(batch.shape)
     mesh = jax.make_mesh(
-        (2,), ("x",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")
+        (2,), ("x",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")[:2]
     )
     with jax.set_mesh(mesh):
         sharded = jax.device_put(x, jax.P(*spec))

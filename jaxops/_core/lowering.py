@@ -1,0 +1,68 @@
+"""From a primitive to a back end's code on each device."""
+
+import functools
+import importlib.metadata
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.interpreters import mlir
+
+from jaxops._core import automatic_mesh, explicit_mesh, extension
+from jaxops._core.backends import Backend, implementation_for
+from jaxops._core.labels import Label
+from jaxops._core.shards import ShardingRule
+
+
+@functools.cache
+def _installation() -> tuple[str | None, str | None]:
+    """What decides an op's code, besides its parameters and JAX."""
+    found = importlib.metadata.distributions(name="jaxops")
+    return next((each.version for each in found), None), extension.UNAVAILABLE_REASON
+
+
+def lower(
+    implementations: Mapping[Backend, Callable[..., jax.Array]],
+    rule: ShardingRule,
+    ctx: Any,
+    *values: Any,
+    plan: Any,
+    backend: Backend | None,
+    label: Label,
+    on_cuda: bool,
+) -> Any:
+    operands, (result,) = ctx.avals_in, ctx.avals_out
+    choose = functools.partial(implementation_for, implementations, backend, on_cuda=on_cuda)
+
+    def emit(function: Callable[..., jax.Array]) -> Any:
+        # Inside shard_map, a back end need not track which of its values vary over the mesh.
+        plain = [jax.core.ShapedArray(x.shape, x.dtype, sharding=x.sharding) for x in operands]
+        return mlir.lower_fun(function, multiple_results=False)(
+            ctx.replace(avals_in=plain), *values
+        )
+
+    def run(*arrays: jax.Array, plan: Any) -> jax.Array:
+        return choose([jax.typeof(array) for array in arrays], plan)(*arrays, plan)
+
+    def run_shard(cuts: Any, *shards: jax.Array) -> jax.Array:
+        with jax.named_scope(str(label)):
+            return rule.run_shard(run, cuts, *shards, plan=plan)
+
+    def seams() -> Any:
+        return rule.seams(plan, *(operand.shape for operand in operands))
+
+    if any(array.size == 0 for array in (*operands, result)):
+        choose(operands, plan)  # A named back end that cannot run says so, whatever the shape.
+        return emit(lambda *_: jnp.zeros(result.shape, result.dtype))
+
+    mesh = result.sharding.mesh
+    all_explicit = mesh.explicit_axes and not mesh.auto_axes
+    if not all_explicit and (devices := automatic_mesh.devices_to_partition_over(ctx)):
+        if backend == "cuda":
+            choose(operands, plan)  # Raised from XLA's callback, the error would lose its type.
+        identity = plan, backend, label, _installation()
+        return automatic_mesh.lower(ctx, values, run_shard, seams(), devices, identity)
+    if any(map(explicit_mesh.is_sharded, (*operands, result))):
+        return emit(explicit_mesh.partitioned(run_shard, seams(), result))
+    return emit(functools.partial(run_shard, ()))
