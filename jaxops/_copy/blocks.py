@@ -1,5 +1,7 @@
 """The public `depth_to_space` and `space_to_depth`, as one copy plan and its transpose."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,7 +72,8 @@ def _split(length: int) -> list[tuple[int, int]]:
     return [(length, 1)] if length % PACKED else [(length // PACKED, PACKED), (PACKED, 1)]
 
 
-def _plans(deep: Picture, block: int, order: str, dtype: np.dtype) -> list[CopyPlan]:
+@functools.lru_cache(maxsize=256)
+def _plans(deep: Picture, block: int, order: str, dtype: np.dtype) -> Sequence[CopyPlan]:
     wide = Picture(deep.layout, deep.channels // block**2, deep.height * block, deep.width * block)
     if deep.layout == "NCHW_VECT_C" and order == "CRD" and block > 2 and block % PACKED:
         # Packs then straddle the rows of a block, which no strides express.
@@ -95,7 +98,7 @@ def _parse(x: jax.Array, block: Any, layout: Any, order: Any) -> tuple[Picture, 
     return Picture(layout, *((c, a, b) if layout == "NHWC" else (a, b, c))), block, order
 
 
-def _run(name: str, x: jax.Array, plans: list[CopyPlan], backend: str | None) -> jax.Array:
+def _run(name: str, x: jax.Array, plans: Sequence[CopyPlan], backend: str | None) -> jax.Array:
     for plan in plans:
         x = copy_p.bind(x, plan=plan, backend=requested_backend(backend), label=Label(name))
     return x

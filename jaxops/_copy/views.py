@@ -1,5 +1,6 @@
 """Where a view lies in its buffer, and whether it meets itself."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -62,6 +63,7 @@ def _shared_element(first: np.ndarray, rest: np.ndarray) -> tuple[int, ...]:
     return tuple(index)
 
 
+@functools.lru_cache(maxsize=256)
 def _first_overlap(view: TensorDescriptor) -> tuple[int, int] | None:
     """An axis along which the view comes back to an element, and that element."""
     strides = [stride * (n > 1) for n, stride in zip(view.shape, view.strides, strict=True)]

@@ -59,6 +59,8 @@ def reals(name: str, value: Any) -> float | tuple[float, ...]:
 
 def integers(name: str, value: Any) -> int | tuple[int, ...]:
     """One static whole number, or a sequence of them."""
+    if type(value) is int or (type(value) is tuple and set(map(type, value)) <= {int}):
+        return value  # The checks below would slow every eager call.
     given = reals(name, value)
     if any(item % 1 != 0 for item in (given if isinstance(given, tuple) else [given])):
         raise ValueError(f"{name} must hold whole numbers, but got {given}. Round it first.")

@@ -40,6 +40,12 @@ def _unfolded(table: Table, dtype: np.dtype) -> tuple[ArrayLike, ArrayLike]:
     return unfolded_starts, _take(jnp.asarray(weights), entries, 1)
 
 
+def _zero_unless(kept: ArrayLike, x: jax.Array) -> jax.Array:
+    """A select would do, but for the CPU it takes up to three times as long to compile and run."""
+    word = np.dtype(f"int{8 * x.dtype.itemsize}")
+    return lax.bitcast_convert_type(lax.bitcast_convert_type(x, word) & -kept.astype(word), x.dtype)
+
+
 def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
     table, wide = plan.table(), sum_dtype(x.dtype)
     starts, weights = _unfolded(table, wide)
@@ -49,7 +55,7 @@ def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
         weight = weight.reshape(along_axis)
         product = _take(x, indices, plan.axis).astype(wide) * weight
         # A zero weight is no tap: multiplying by it would spread NaN and infinity.
-        return jnp.where(weight != 0, product, 0) if has_zeros else product
+        return _zero_unless(weight != 0, product) if has_zeros else product
 
     def add_tap(tap: jax.Array, total: jax.Array) -> jax.Array:
         return total + term(jnp.asarray(weights)[tap], starts + jnp.int32(tap), has_zeros=True)
