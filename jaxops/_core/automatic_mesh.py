@@ -21,6 +21,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.sharding import GSPMDSharding, get_op_sharding_from_serialized_proto
 from jax.interpreters import mlir
 
+from jaxops._core.labels import Label
 from jaxops._core.shards import ANY_COUNT, Cut, Seam, Shape
 
 _DEVICE_AXIS = "jaxops_devices"
@@ -124,6 +125,7 @@ def lower(
     run_shard: Callable[..., jax.Array],
     seams: Sequence[Seam],
     devices: Sequence[Any],
+    label: Label,
     identity: Any,
 ) -> Any:
     """Emits a call that XLA replaces with `run_shard(cuts, *shards)` once it has the shardings.
@@ -164,7 +166,7 @@ def lower(
         # The persistent cache can be told to ignore the callback's address. Two ops of one shape
         # would then have the same key, without this.
         digest = hashlib.sha256(repr(_spelled_out(identity)).encode()).hexdigest()
-        with set_xla_metadata(jaxops_op=digest):
+        with set_xla_metadata(jaxops_op=digest), jax.named_scope(str(label)):
             return call(*arrays)
 
     if result.sharding.mesh.explicit_axes:

@@ -61,8 +61,12 @@ def lower(
     if not all_explicit and (devices := automatic_mesh.devices_to_partition_over(ctx)):
         if backend == "cuda":
             choose(operands, plan)  # Raised from XLA's callback, the error would lose its type.
-        identity = plan, backend, label, _installation()
-        return automatic_mesh.lower(ctx, values, run_shard, seams(), devices, identity)
-    if any(map(explicit_mesh.is_sharded, (*operands, result))):
-        return emit(explicit_mesh.partitioned(run_shard, seams(), result))
-    return emit(functools.partial(run_shard, ()))
+        identity = plan, backend, _installation()
+        return automatic_mesh.lower(ctx, values, run_shard, seams(), devices, label, identity)
+    uncut = functools.partial(run_shard, ())
+    if not any(map(explicit_mesh.is_sharded, (*operands, result))):
+        return emit(uncut)
+    if any(map(jax.export.is_symbolic_dim, result.shape)):
+        # JAX cannot resolve symbolic lengths inside a shard_map, so XLA has to make do.
+        return emit(jax.sharding.auto_axes(uncut, out_sharding=result.sharding))
+    return emit(explicit_mesh.partitioned(run_shard, seams(), result))

@@ -1,0 +1,69 @@
+"""The exported programs that every later release must open, one for each target.
+
+For a new target, add a program and run `python -m tests.programs.stored` with the oldest JAX that
+jaxops supports. It never replaces a file.
+"""
+
+from pathlib import Path
+from unittest import mock
+
+import jax
+import numpy as np
+
+import jaxops
+from jaxops._core import backends
+
+FOLDER = Path(__file__).parent / "artifacts"
+
+
+def _overlap_add(frames):
+    signal = jax.ShapeDtypeStruct((frames.shape[0], 10), frames.dtype)
+    return jax.linear_transpose(lambda x: jaxops.sliding_window_view(x, 4, 1, 2), signal)(frames)[0]
+
+
+def _added_frames(frames):
+    return sum(np.pad(frames[:, i], ((0, 0), (2 * i, 6 - 2 * i))) for i in range(4))
+
+
+# For each target: the shape after the batch, the program, and its result without jaxops.
+PROGRAMS = {
+    "jaxops_resize_v1": (
+        (6, 9, 3),
+        lambda x: jaxops.resize(x, (11, 4), "cubic", antialias=True, like="jax"),
+        lambda x: jax.image.resize(x, (len(x), 11, 4, 3), "cubic"),
+    ),
+    "jaxops_cumsum_v1": (
+        (20000,),
+        lambda x: jaxops.cumsum(x, 1, exclusive=True, reverse=True),
+        lambda x: np.cumsum(x[:, ::-1], 1)[:, ::-1] - x,
+    ),
+    "jaxops_copy_v1": (
+        (3, 5, 8),
+        lambda x: jaxops.depth_to_space(x, 2),
+        lambda x: x.reshape(-1, 3, 5, 2, 2, 2).swapaxes(2, 3).reshape(-1, 6, 10, 2),
+    ),
+    "jaxops_overlap_add_v1": ((4, 4), _overlap_add, _added_frames),
+}
+
+
+def path_of(target):
+    return FOLDER / f"{target}.jaxexport"
+
+
+def store(target):
+    shape, function, _ = PROGRAMS[target]
+    x = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *shape), np.float32)
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(target)]
+    export = jax.export.export(
+        jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
+    )
+    # The CPU gets the custom call too, for the emulator.
+    with mock.patch.object(backends, "backend_for", return_value="cuda"):
+        path_of(target).write_bytes(export(x).serialize())
+
+
+if __name__ == "__main__":
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # Tracebacks hold paths.
+    for target in PROGRAMS:
+        if not path_of(target).exists():
+            store(target)
