@@ -32,6 +32,19 @@ def test_every_target_has_an_artifact():
     assert set(stored.PROGRAMS) == set(emulator.TARGETS)
 
 
+@pytest.fixture
+def old_artifacts_allowed():
+    """Recent JAX refuses its own container after six months. The calls inside do not expire."""
+    flag = "jax_export_deserialize_expired_versions"
+    if (before := getattr(jax.config, flag, None)) is not None:
+        jax.config.update(flag, True)
+    yield
+    if before is not None:
+        jax.config.update(flag, before)
+
+
+@pytest.mark.usefixtures("old_artifacts_allowed")
+@pytest.mark.filterwarnings("ignore:Exported being deserialized:DeprecationWarning")
 @pytest.mark.parametrize("target", stored.PROGRAMS)
 def test_a_stored_artifact_still_runs(kernels, target):
     shape, _, reference = stored.PROGRAMS[target]
@@ -141,11 +154,10 @@ def test_a_program_for_many_devices(emulated, kind, batch, stays_sharded):
     function = every_op("cuda", ["resize.cubic", "cumsum.exclusive", "sliding_window_view"])
     expected, x = emulated(function, x), jax.device_put(x, sharding)
     if kind == "shard_map":
-        function = jax.shard_map(function, in_specs=jax.P("d"), out_specs=jax.P("d"))
+        function = jax.shard_map(function, mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
     shape = (*jax.export.symbolic_shape(batch), *SHAPE[1:])
-    with jax.set_mesh(mesh):
-        exported = round_trip(function, jax.ShapeDtypeStruct(shape, x.dtype, sharding=sharding))
-        program = jax.jit(exported.call).lower(x).compile()
+    exported = round_trip(function, jax.ShapeDtypeStruct(shape, x.dtype, sharding=sharding))
+    program = jax.jit(exported.call).lower(x).compile()
     assert exported.nr_devices == 8
     assert (collectives(program) == []) == stays_sharded
     assert_close(program(x), expected)
