@@ -187,10 +187,10 @@ def test_a_replicated_source(emulated, kind, source_shape):
 def test_vmap_over_a_sharded_axis(emulated, kind):
     def function(x):
         ops = every_op("cuda", ["resize.cubic", "as_strided", "as_strided_scatter"])
-        return jax.vmap(ops, 1)(x)
+        return jax.vmap(ops)(x)
 
-    x = random((2, 8, *SHAPE[1:]))
-    results, found = run_sharded(emulated, kind, function, [x], [P(None, ("a", "b"))])
+    x = random((8, 2, *SHAPE[1:]))
+    results, found = run_sharded(emulated, kind, function, [x], [P(("a", "b"))])
     assert found == []
     assert_close(results, emulated(function, x))
 
