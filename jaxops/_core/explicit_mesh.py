@@ -89,6 +89,22 @@ def joined(dst: jax.Array, src: jax.Array, seams: Callable[[], Sequence[Seam]]) 
     return with_sharding(dst, source.sharding.update(spec=_spec(dst.ndim, names)))
 
 
+def can_partition(result: Any) -> bool:
+    """Whether `shard_map` can cut a result of this type, here and now."""
+    mesh = result.sharding.mesh
+    # JAX cannot resolve symbolic lengths inside one.
+    if not mesh.explicit_axes or any(map(jax.export.is_symbolic_dim, result.shape)):
+        return False
+    try:
+        # JAX 0.8 withholds the mesh axis of an eager vmap, even from a program being lowered.
+        with jax.sharding.use_abstract_mesh(mesh):
+            axes = set(mesh.explicit_axes)
+            jax.eval_shape(jax.shard_map(lambda: (), in_specs=(), out_specs=(), axis_names=axes))
+    except ValueError:
+        return False
+    return True
+
+
 def partitioned(
     run_shard: Callable[..., jax.Array], seams: Sequence[Seam], result: Any
 ) -> Callable[..., jax.Array]:

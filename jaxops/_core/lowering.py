@@ -56,8 +56,8 @@ def lower(
         choose(operands, plan)  # A named back end that cannot run says so, whatever the shape.
         return emit(lambda *_: jnp.zeros(result.shape, result.dtype))
 
-    mesh = result.sharding.mesh
-    all_explicit = mesh.explicit_axes and not mesh.auto_axes
+    by_types = explicit_mesh.can_partition(result)
+    all_explicit = by_types and not result.sharding.mesh.auto_axes
     if not all_explicit and (devices := automatic_mesh.devices_to_partition_over(ctx)):
         if backend == "cuda":
             choose(operands, plan)  # Raised from XLA's callback, the error would lose its type.
@@ -66,7 +66,7 @@ def lower(
     uncut = functools.partial(run_shard, ())
     if not any(map(explicit_mesh.is_sharded, (*operands, result))):
         return emit(uncut)
-    if any(map(jax.export.is_symbolic_dim, result.shape)):
-        # JAX cannot resolve symbolic lengths inside a shard_map, so XLA has to make do.
-        return emit(jax.sharding.auto_axes(uncut, out_sharding=result.sharding))
-    return emit(explicit_mesh.partitioned(run_shard, seams(), result))
+    if by_types:
+        return emit(explicit_mesh.partitioned(run_shard, seams(), result))
+    # XLA partitions its own operations as best it can, and gathers for a custom call.
+    return emit(jax.sharding.auto_axes(uncut, out_sharding=result.sharding))

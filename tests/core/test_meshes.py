@@ -115,6 +115,9 @@ def test_eager_calls_keep_the_sharding(kind):
         y = OPS[name](x, None)
         assert y.sharding.is_equivalent_to(x.sharding, 4)
         assert_close(y, unsharded()[name][0])
+    mapped = jax.vmap(lambda image: jaxops.cumsum(image, 0, exclusive=True))(x)
+    assert mapped.sharding.is_equivalent_to(x.sharding, 4)
+    assert_close(mapped, unsharded()["cumsum.exclusive"][0])
 
 
 @pytest.mark.parametrize("kind", ["automatic", "explicit", "shard_map"])

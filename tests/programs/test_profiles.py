@@ -1,6 +1,7 @@
 """What a trace shows: the ops' names, the kernels' names, and CUDA graphs."""
 
 import re
+import warnings
 from typing import NamedTuple
 
 import jax
@@ -36,12 +37,15 @@ def traced(folder, action):
         jax.block_until_ready(action())
     (path,) = folder.rglob("*.xplane.pb")
     profile = jax.profiler.ProfileData.from_file(str(path))
-    return [
-        Event(plane.name, event.name, dict(event.stats))
-        for plane in profile.planes
-        for line in plane.lines
-        for event in line.events
-    ]
+    with warnings.catch_warnings():
+        # As an error, this warning from jaxlib's bindings would end the process.
+        warnings.filterwarnings("ignore", "builtin type .* has no __module__", DeprecationWarning)
+        return [
+            Event(plane.name, event.name, dict(event.stats))
+            for plane in profile.planes
+            for line in plane.lines
+            for event in line.events
+        ]
 
 
 def our_kernels(events):
@@ -54,8 +58,9 @@ def our_kernels(events):
 def test_compiled_programs_name_each_op_and_direction(run):
     names = re.findall(r'op_name="(.*?)"', run.compile(every_op(run.backend), X).as_text())
     found = set(re.findall(LABEL, " ".join(names)))
-    # XLA drops a gradient that undoes a shuffle, and names a fusion after one of its parts.
-    assert found == LABELS if run.backend == "cuda" else "jaxops.resize.cubic.gradient" in found
+    assert "jaxops.resize.cubic.gradient" in found
+    if run.backend == "cuda":  # XLA can simplify its own copies away.
+        assert found == LABELS
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
