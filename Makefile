@@ -15,7 +15,7 @@ installed = $(if $(RUN),,$(VENV)/has-$(1))
 python := $(or $(RUN),$(VENV)/bin/python)
 CXX_SOURCES := $(shell find cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.h')
 
-.PHONY: demo test test-tensorflow lint gpu sanitize
+.PHONY: demo test test-tensorflow test-install wheel lint gpu sanitize
 
 demo: $(call installed,demo)
 	$(python) examples/demo.py demo.png
@@ -26,6 +26,14 @@ test: $(call installed,dev)
 # TensorFlow pins packages of its own, so it gets an environment of its own.
 test-tensorflow: $(if $(RUN),,$(VENV)/tensorflow/ready)
 	$(or $(RUN),$(VENV)/tensorflow/bin/python) -m pytest tests/tensorflow $(ARGS)
+
+# Installs a wheel, an sdist and a git URL outside the checkout, each with and without nvcc.
+test-install: $(call installed,dev)
+	$(python) -m pytest tests/install $(ARGS)
+
+# For every supported GPU. From Python 3.12 on, one wheel serves all later versions.
+wheel:
+	env -u CUDAARCHS JAXOPS_CUDA=ON $(PYTHON) -m pip wheel --no-deps --wheel-dir dist $(ARGS) .
 
 lint: $(call installed,dev)
 	$(python) -m ruff check .

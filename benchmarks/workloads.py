@@ -147,13 +147,12 @@ class AsStridedWorkload(Workload):
 
     @property
     def distinct_elements(self) -> int:
+        """Exact for windows and for views that do not overlap, and never too few."""
         count = 1
         for group in nested_groups(self.shape, self.strides):
-            reached = np.zeros(1, np.int64)
-            for axis in group:
-                moves = np.arange(self.shape[axis]) * self.strides[axis]
-                reached = np.unique(np.add.outer(reached, moves))
-            count *= len(reached)
+            reach = sum((self.shape[axis] - 1) * abs(self.strides[axis]) for axis in group)
+            places = reach // math.gcd(*(self.strides[axis] for axis in group)) + 1
+            count *= min(places, math.prod(self.shape[axis] for axis in group))
         return count
 
     def bytes_moved(self, direction: str) -> int:

@@ -72,6 +72,9 @@ __device__ inline T* pinned(T* pointer) {
   return pointer;
 }
 
+// The warp's first thread, as a value that the compiler knows to be the same for the whole warp.
+__device__ inline int warp_start() { return __shfl_sync(~0u, threadIdx.x, 0); }
+
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

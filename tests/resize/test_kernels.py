@@ -49,12 +49,20 @@ GROUPS = {
         Case((3, 4, 4, 16, 1), (3, 8, 9, 48, 1)),
         Case((2, 5, 2, 4, 3, 5, 1), (2, 11, 2, 9, 3, 13, 1)),
     ],
-    "long pixels": [Case((3, 5, 2064), (3, 13, 2064))],
+    "long pixels": [Case((3, 5, 2064), (3, 13, 2064)), Case((3, 5, 2051), (3, 13, 2051))],
+    # Several boxes along each axis, the last of which moves back.
+    "boxes": [
+        Case((701, 5, 6, 1), (701, 11, 9, 1)),
+        Case((2, 21, 19, 23, 1), (2, 41, 37, 45, 1)),
+        Case((2, 203, 41, 3), (2, 47, 211, 3)),
+        Case((37, 1001, 1), (37, 2003, 1)),
+        Case((3, 40, 5, 6, 3), (3, 9, 5, 41, 3)),
+    ],
     "up and down": [
         Case((6, 40, 9, 3), (6, 4, 50, 3)),
         Case((2, 4, 40, 5, 1), (2, 21, 5, 37, 1)),
     ],
-    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1))],
+    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 2, 1), (1, 41, 40, 39, 1))],
 }
 # The same rows with only their own axis resized, so that the walk is along the batch.
 GROUPS |= {
@@ -71,11 +79,15 @@ WIDE_CASES = [
 ]
 
 # Nearest moves pixels in units of 1 to 16 bytes, which these channel counts of uint8 select.
-BIT_CASES = [
-    Case((3, 4, 100, channels), (3, 9, width, channels))
-    for channels in (1, 2, 3, 4, 6, 8, 12, 24, 48)
-    for width in (255, 256, 257)
-]
+BIT_CASES = (
+    [
+        Case((3, 4, 100, channels), (3, 9, width, channels))
+        for channels in (1, 2, 3, 4, 6, 8, 12, 24, 48)
+        for width in (255, 256, 257)
+    ]
+    + [Case((3, 40, 100, c), (3, 41, 131, c)) for c in (1, 3)]
+    + [Case((2, 90, 301, 3), (2, 201, 611, 3))]
+)
 
 
 def directions(case, method):

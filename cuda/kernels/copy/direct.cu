@@ -1,8 +1,8 @@
 // Threads take the target's elements in order. That is at the limit where both views have long
 // rows of vectors, and right for any copy.
 #include "common/elements.cuh"
+#include "common/locate.cuh"
 #include "kernels/copy/direct.h"
-#include "kernels/copy/locate.cuh"
 
 namespace jaxops::copy {
 

@@ -1,7 +1,7 @@
 // For a crop, whose rows are misaligned: a thread fills whole vectors of the target, each from one
 // row or two. On an H100 a tile reaches only 92% of the limit there.
 #include "common/elements.cuh"
-#include "kernels/copy/locate.cuh"
+#include "common/locate.cuh"
 #include "kernels/copy/rows.h"
 
 namespace jaxops::copy {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/banks.h"
 #include "kernels/copy/tile_plan.h"
 
 namespace jaxops::copy {
 namespace {
 
-constexpr int kBanks = 32, kBankBytes = 4;
 constexpr int kFewestItems = kTileThreads * 3 / 4;
 
 // A warp's items are a patch: `along_target` neighbours in the target, by some in the source. Steps
@@ -68,19 +68,7 @@ double effort(const Work& work, const Extents& extents) {
 
 // The passes through shared memory that the first two warps need for one access each.
 int passes(const Work& work, const std::vector<int64_t>& strides, int element_bytes) {
-  const int lanes = std::min(kWarp, kBanks * kBankBytes / element_bytes);
-  std::vector<int64_t> words = offsets_of(work.items, strides, 2 * kWarp);
-  int total = 0;
-  for (auto first = words.begin(); first != words.end(); first += lanes) {
-    for (auto word = first; word != first + lanes; ++word)
-      *word = (*word & -kBankBytes) / kBankBytes;
-    std::sort(first, first + lanes);
-    int hits[kBanks] = {};
-    std::for_each(first, std::unique(first, first + lanes),
-                  [&](int64_t word) { ++hits[word & (kBanks - 1)]; });
-    total += *std::max_element(hits, hits + kBanks);
-  }
-  return total;
+  return bank_passes(offsets_of(work.items, strides, 2 * kWarp), element_bytes);
 }
 
 // `padding[i]` vectors follow each slice along the layout's i-th axis.

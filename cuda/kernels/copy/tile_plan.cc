@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <optional>
 
+#include "common/remembered.h"
 #include "kernels/copy/tile_moves.h"
 
 namespace jaxops::copy {
@@ -14,8 +14,6 @@ namespace {
 constexpr int kSharedBytes = 32 * 1024;
 // Longer rows have too few cuts for an overlap to pay.
 constexpr int kLongRowBytes = 768;
-// What a block can have on every supported GPU.
-constexpr int kMaxSharedBytes = 64 * 1024;
 
 using Grid = std::vector<GridAxis>;  // One for each of the problem's axes.
 
@@ -146,20 +144,13 @@ std::optional<TilePlan> search(const Problem& p, int capacity) {
 
 }  // namespace
 
-// The search takes longer than many kernels, so each thread remembers its last few.
 const TilePlan* plan_tile(const Problem& p) {
   std::vector<int64_t> key{p.element_bytes, reinterpret_cast<intptr_t>(p.source) % kSectorBytes,
                            reinterpret_cast<intptr_t>(p.target) % kSectorBytes};
   for (const Axis& axis : p.axes)
     key.insert(key.end(), {axis.length, axis.source_stride, axis.target_stride});
-  constexpr size_t kRemembered = 256;
-  thread_local std::map<std::vector<int64_t>, std::optional<TilePlan>> plans;
-  auto found = plans.find(key);
-  if (found == plans.end()) {
-    if (plans.size() == kRemembered) plans.clear();
-    found = plans.emplace(std::move(key), search(p, kSharedBytes)).first;
-  }
-  return found->second ? &*found->second : nullptr;
+  const auto& plan = remembered(std::move(key), [&] { return search(p, kSharedBytes); });
+  return plan ? &*plan : nullptr;
 }
 
 }  // namespace jaxops::copy

@@ -3,27 +3,14 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "kernels/copy/digits.h"
+#include "common/side.h"
 #include "kernels/copy/problem.h"
 
 namespace jaxops::copy {
 
-constexpr int kTileThreads = 256;
 constexpr int kMaxSteps = 64;
 constexpr int kStepGroup = 4;
-// A tile has under 2^14 elements, and the pieces of a copy under 2^31.
-constexpr int kMaxTileAxes = 14;
-constexpr int kMaxGridAxes = 28;
-
-// A tile in one buffer: contiguous rows. Each lies in shared memory as far past a multiple of 16
-// bytes as it does in the buffer, so whole vectors move however the view is aligned.
-struct Side {
-  Digits<kMaxTileAxes> rows;  // From the buffer to shared memory.
-  FastDivisor row_vectors;    // That a row can touch.
-  int row_bytes;
-  int corner, corner_in_shared;  // From the tile's lowest address to its first element.
-  int shared_start;              // Bytes into shared memory.
-};
+constexpr int kMaxGridAxes = 28;  // A piece of a copy has under 2^31 elements.
 
 // One digit of a block's index. The last tile along an axis moves back until it fits, so no tile is
 // partial; two blocks then write the same bits to a few places.

@@ -42,7 +42,7 @@ struct Columns {
     const int first = kRagged ? (thread - lane) * N + lane : thread * N;
     if (first >= plan.columns) return false;
     const auto [first_plane, first_column] = plan.row_length.divide(first);
-    const Offsets origin = plane_offsets(g, first_plane);
+    const PlaneOffsets origin = plane_offsets(g, first_plane);
     input = static_cast<const T*>(g.input) + origin.input;
     output = static_cast<T*>(g.output) + origin.output + tile.depth * g.depth.output_stride +
              tile.first_row * g.walk.output_stride + (kRagged ? 0 : first_column);
@@ -52,7 +52,7 @@ struct Columns {
       if constexpr (kRagged) {
         const int index = first + i * kWarp;
         const auto [plane, in_row] = plan.row_length.divide(min(index, plan.columns - 1));
-        const Offsets offsets = plane_offsets(g, plane);
+        const PlaneOffsets offsets = plane_offsets(g, plane);
         column = in_row;
         plane_step = offsets.input - origin.input;
         target[i] = index < plan.columns ? offsets.output - origin.output + column : -1;

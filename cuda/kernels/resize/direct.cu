@@ -15,7 +15,7 @@ struct DirectPlan {
 };
 
 struct Site {
-  Offsets offsets;          // Of the first tap, and of the output.
+  PlaneOffsets offsets;     // Of the first tap, and of the output.
   int across, walk, depth;  // Table entries.
 };
 
@@ -26,7 +26,7 @@ __device__ inline void for_each_site(const DirectPlan& plan, Visit visit) {
   for (int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; index < plan.size;
        index += grid) {
     int64_t rest = index / g.channels;
-    Offsets offsets{index % g.channels, index % g.channels};
+    PlaneOffsets offsets{index % g.channels, index % g.channels};
     const auto enter = [&](const Axis& axis) {
       const int at = rest % axis.taps.outputs;
       const Band band = band_of(axis.taps, at);

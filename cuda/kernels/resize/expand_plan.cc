@@ -54,8 +54,10 @@ void tile(ExpandPlan& plan, int rows) {
 
 std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& device) {
   const int taps = std::max(g.across.taps.width, g.walk.taps.width);
-  // Without taps down the columns, a wide band is better summed from shrink's shared memory.
-  const int most_taps = g.walk.taps.width == 1 ? 4 : widest_window(g.element_bytes);
+  // Wide windows pay only where both axes grow, so that each input row is used many times.
+  const auto grows = [](const Axis& axis) { return axis.taps.inputs <= axis.taps.outputs; };
+  const bool reuses_rows = g.walk.taps.width > 1 && grows(g.walk) && grows(g.across);
+  const int most_taps = reuses_rows ? widest_window(g.element_bytes) : 4;
   if (!fits_tiled_kernels(g) || taps > most_taps || g.planes * g.output_row() >= kMaxIndex)
     return std::nullopt;
   ExpandPlan plan{g};

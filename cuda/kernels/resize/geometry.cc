@@ -8,8 +8,8 @@
 namespace jaxops::resize {
 namespace {
 
-// From this many contiguous bytes on, the taps of a lone axis are too far apart to meet in L1.
-constexpr int64_t kLongRowBytes = 2048;
+// From a band of this many bytes on, the taps of a lone axis are too far apart to meet in L1.
+constexpr int64_t kLongBandBytes = 4096;
 constexpr int64_t kBlockRowBytes = 4096;
 
 // Walking along the batch reuses a thread's weights, but short rows must also lie side by side to
@@ -69,7 +69,7 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     g.depth = axes[natural ? 2 : 1];
   } else if (count == 2 && natural) {
     g.walk = axes[1];
-  } else if (natural && pixel_bytes >= kLongRowBytes && pixel_bytes % kVectorBytes == 0) {
+  } else if (natural && pixel_bytes * std::max(2, axes[0].taps.width) >= kLongBandBytes) {
     g.walk = axes[0];
     g.across = identity_axis(1, g.channels, g.channels);
   } else {

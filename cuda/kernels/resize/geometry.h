@@ -48,7 +48,7 @@ struct Geometry {
 
 // Which axis the threads walk along.
 enum class Walk {
-  kNatural,      // The second last resized axis; for a lone axis, the batch unless rows are long.
+  kNatural,      // The second last resized axis; for a lone axis, the batch unless bands are long.
   kAlternative,  // The first of three resized axes, or else the batch.
 };
 

@@ -69,13 +69,13 @@ __device__ inline bool needs_second_sum(const Sum<T>* sums) {
   return found;
 }
 
-struct Offsets {
+struct PlaneOffsets {
   int64_t input;
   int64_t output;
 };
 
-__device__ inline Offsets plane_offsets(const Geometry& g, int plane) {
-  Offsets offsets{0, 0};
+__device__ inline PlaneOffsets plane_offsets(const Geometry& g, int plane) {
+  PlaneOffsets offsets{0, 0};
 #pragma unroll
   for (int i = 0; i < kMaxAxes; ++i) {
     const PlaneAxis& axis = g.plane_axes[i];

@@ -4,8 +4,9 @@
 
 #include <climits>
 #include <cmath>
-#include <map>
 #include <tuple>
+
+#include "common/remembered.h"
 
 namespace jaxops::resize {
 namespace {
@@ -129,7 +130,6 @@ std::optional<Choice> cheapest(ShrinkPlan plan, int most_rows, const DeviceLimit
   return best;
 }
 
-// The search can take longer than a small kernel, so each thread remembers its last few.
 std::optional<Choice> remembered_cheapest(const ShrinkPlan& plan, int most_rows,
                                           const DeviceLimits& device) {
   const Geometry& g = plan.geometry;
@@ -141,11 +141,7 @@ std::optional<Choice> remembered_cheapest(const ShrinkPlan& plan, int most_rows,
                               of(g.depth.taps), g.element_bytes, plan.walk_taps, g.plane_axis_count,
                               outermost.size, outermost.input_stride, outermost.output_stride,
                               device.multiprocessors, device.shared_bytes);
-  constexpr size_t kRemembered = 64;
-  thread_local std::map<std::decay_t<decltype(key)>, std::optional<Choice>> choices;
-  if (const auto found = choices.find(key); found != choices.end()) return found->second;
-  if (choices.size() == kRemembered) choices.clear();
-  return choices[key] = cheapest(plan, most_rows, device);
+  return remembered(key, [&] { return cheapest(plan, most_rows, device); });
 }
 
 }  // namespace

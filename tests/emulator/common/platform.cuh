@@ -74,6 +74,8 @@ T* pinned(T* pointer) {
   return pointer;
 }
 
+inline int warp_start() { return threadIdx.x / kWarp * kWarp; }
+
 // Reads the byte, so that an address outside the array shows.
 inline void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
 

@@ -1,9 +1,9 @@
 // From a linear index to its offsets.
 #pragma once
 
-#include "kernels/copy/digits.h"
+#include "common/digits.h"
 
-namespace jaxops::copy {
+namespace jaxops {
 
 // Several indices at once share the loads of each digit.
 template <int kCapacity, int N>
@@ -39,4 +39,4 @@ __device__ inline Offsets locate(const Digits<kCapacity>& map, int index) {
   return offsets[0];
 }
 
-}  // namespace jaxops::copy
+}  // namespace jaxops

@@ -3,7 +3,7 @@
 
 #include "common/arithmetic.h"
 
-namespace jaxops::copy {
+namespace jaxops {
 
 struct Offsets {
   int from;
@@ -31,4 +31,4 @@ struct Digits {
   }
 };
 
-}  // namespace jaxops::copy
+}  // namespace jaxops
