@@ -24,13 +24,12 @@ def gather(
     view: TensorDescriptor,
     backend: str | None,
     batch_rank: int = 0,
-    shape: tuple[int, ...] | None = None,
 ) -> jax.Array:
-    """A view of the axes after `batch_rank` as a dense array, reshaped to `shape` if given."""
+    """A view of the axes after `batch_rank` as a dense array."""
     viewed = x.shape[batch_rank:]
     require_within("view", view, math.prod(viewed))
     dense = TensorDescriptor(x.dtype, view.shape)
-    plan = CopyPlan(viewed, view, view.shape if shape is None else shape, dense)
+    plan = CopyPlan(viewed, view, view.shape, dense)
     result: jax.Array = copy_p.bind(
         x, plan=plan, backend=requested_backend(backend), label=Label(name)
     )

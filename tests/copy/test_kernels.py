@@ -129,3 +129,23 @@ def test_emulated_cases_reach_every_kernel(emulated):
             launched.add(emulator.last_kernel())
     # test_large.py has those that index with 64 bits.
     assert launched == {name for name in emulator.kernel_templates("copy") if "long" not in name}
+
+
+def random_layout(rng, dtype):
+    """A transposed, flipped and padded array of 70 to 200 KB, and so one for tiles."""
+    shares = rng.random(rng.integers(2, 7)) ** 2 + 0.05
+    size = rng.integers(70_000, 200_000) / jnp.dtype(dtype).itemsize
+    stored = np.ceil(size ** (shares / shares.sum())).astype(int)
+    padded = stored + rng.choice([0, 0, 0, 1, 5], len(stored))
+    order = rng.permutation(len(stored))
+    strides = np.array(permuted(padded, order)[1]) * rng.choice([1, 1, 1, -1], len(stored))
+    return stored[order].tolist(), strides.tolist()
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
+def test_seeded_layouts(kernels, dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        layout, before = random_layout(rng, dtype), int(rng.integers(3))
+        check_gather(kernels, dtype, *layout, before=before)
+        check_scatter(kernels, dtype, *layout, before=before)
