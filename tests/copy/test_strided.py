@@ -108,11 +108,15 @@ def test_an_array_is_read_before_it_is_written(run, length):
     np.testing.assert_array_equal(reverse(jnp.array(x)), expected)
 
 
-def test_a_donated_destination_is_written_in_place(run):
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_donated_destination_is_written_in_place(run, dtype):
+    if (run.backend, dtype, jax.default_backend()) == ("xla", "bfloat16", "cpu"):
+        pytest.skip("on the CPU, XLA keeps the bits of narrow floats only through a copy")
+
     def write(base, src):
         return jaxops.as_strided_scatter(base, src, (4, 4), (1024, 1), 5, backend=run.backend)
 
-    base, src = jnp.zeros((1024, 1024), "float32"), jnp.ones((4, 4), "float32")
+    base, src = jnp.zeros((1024, 1024), dtype), jnp.ones((4, 4), dtype)
     program = jax.jit(write, donate_argnums=0).lower(base, src).compile()
     assert program.memory_analysis().temp_size_in_bytes < 4096
     assert not re.search(r"\[(1024,1024|1048576)\]\S* copy", program.as_text())
