@@ -55,6 +55,14 @@ def emulated(monkeypatch):
 
 
 @pytest.fixture
+def pallas(request):
+    """Compiled on a GPU, and interpreted without one."""
+    if request.config.getoption("--require-gpu") and jax.default_backend() != "gpu":
+        pytest.fail("JAX sees no GPU")
+    return Runner("pallas")
+
+
+@pytest.fixture
 def xla():
     return Runner("xla")
 
@@ -64,6 +72,17 @@ def kernels(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["xla", "emulated", "cuda"])
+@pytest.fixture(params=["xla", "pallas", "emulated", "cuda"])
 def run(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A shared test skips where Pallas declines. Those in tests/pallas fail instead."""
+    try:
+        return (yield)
+    except backends.BackendUnavailableError as error:
+        if "run" in item.fixturenames and str(error).startswith("backend='pallas'"):
+            pytest.skip(str(error))
+        raise

@@ -10,6 +10,13 @@ def custom_calls(lowered):
     return lowered.as_text().count("custom_call @jaxops_")
 
 
+def pallas_calls(lowered):
+    """Compiled kernels are custom calls. Interpreted ones leave only their names in the program."""
+    if compiled := lowered.as_text().count("custom_call @__gpu$xla.gpu.triton"):
+        return compiled
+    return int("jaxops_pallas" in lowered.as_text(debug_info=True))
+
+
 class Runner:
     """Runs functions under jit on one back end, and proves that it was that one."""
 
@@ -21,6 +28,7 @@ class Runner:
     def compile(self, function, *args):
         lowered = jax.jit(function).lower(*args)
         assert (custom_calls(lowered) > 0) == (self.backend == "cuda")
+        assert (pallas_calls(lowered) > 0) == (self.backend == "pallas")
         return lowered.compile()
 
     def __call__(self, function, *args):

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
-from jaxops._copy import cuda, sharding, xla
+from jaxops._copy import cuda, pallas, sharding, xla
 from jaxops._copy.plan import CopyPlan
 from jaxops._core.explicit_mesh import joined, type_along_seams, with_sharding
 from jaxops._core.labels import Label
@@ -25,7 +25,10 @@ def _copy_type(x: Any, *, plan: CopyPlan) -> Any:
 
 
 copy_p = backend_primitive(
-    "jaxops_copy", {"cuda": cuda.copy, "xla": xla.copy}, _copy_type, sharding.RULE
+    "jaxops_copy",
+    {"cuda": cuda.copy, "pallas": pallas.copy, "xla": xla.copy},
+    _copy_type,
+    sharding.RULE,
 )
 transpose_through_plan(copy_p)
 
@@ -39,7 +42,7 @@ batching.primitive_batchers[copy_p] = _batch_copy
 # The source's batch axes have the destination's lengths, or are all absent.
 update_p = backend_primitive(
     "jaxops_update",
-    {"cuda": cuda.update, "xla": xla.update},
+    {"cuda": cuda.update, "pallas": pallas.update, "xla": xla.update},
     lambda src, dst, *, plan: dst.update(weak_type=False),
     sharding.RULE,
 )

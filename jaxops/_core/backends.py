@@ -1,15 +1,18 @@
 """Which implementation runs an op."""
 
+import functools
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, cast
 
 import jax.extend
 
-from jaxops._core import extension
+from jaxops._core import extension, pallas
 from jaxops._core.arguments import choice
 
-Backend = Literal["cuda", "xla"]
+Backend = Literal["cuda", "pallas", "xla"]
+BACKENDS: tuple[Backend, ...] = ("cuda", "pallas", "xla")
 
 
 class BackendUnavailableError(RuntimeError, ValueError):
@@ -23,22 +26,35 @@ def requested_backend(backend: str | None) -> Backend | None:
         source, backend = "JAXOPS_BACKEND", os.environ.get("JAXOPS_BACKEND")
         if not backend:
             return None
-    name = choice(source, backend, ("cuda", "pallas", "xla"))
-    if name == "pallas":
-        raise BackendUnavailableError(
-            f"{source}='pallas' is not implemented. Use 'cuda' or 'xla', or leave it unset."
-        )
-    return cast(Backend, name)
+    return cast(Backend, choice(source, backend, BACKENDS))
+
+
+def obstacle_to(backend: Backend, *, on_cuda: bool) -> str | None:
+    """Why a back end can run nothing in a program for one platform."""
+    if backend == "pallas":
+        return pallas.dialect_obstacle(on_cuda=on_cuda)
+    if backend == "cuda" and not on_cuda:
+        return "the program is not being compiled for an NVIDIA GPU. Run it on one"
+    return extension.UNAVAILABLE_REASON if backend == "cuda" else None
 
 
 def backend_for(requested: Backend | None, *, on_cuda: bool) -> Backend:
-    """The back end that a program lowered for one platform gets. A named one never falls back."""
-    obstacle = extension.UNAVAILABLE_REASON
-    if not on_cuda:
-        obstacle = "the program is not being compiled for an NVIDIA GPU. Run it on one"
-    if requested == "cuda" and obstacle:
-        raise BackendUnavailableError(f"backend='cuda' cannot run: {obstacle}, or use 'xla'.")
-    return requested or ("xla" if obstacle else "cuda")
+    """The back end for one platform, before shapes are known. A named one never falls back."""
+    if requested is None:
+        return "xla" if obstacle_to("cuda", on_cuda=on_cuda) else "cuda"
+    if obstacle := obstacle_to(requested, on_cuda=on_cuda):
+        remedy = ", or use 'xla'" if requested == "cuda" else ". Use 'xla'"
+        raise BackendUnavailableError(f"backend={requested!r} cannot run: {obstacle}{remedy}.")
+    return requested
+
+
+@functools.cache
+def _warn_of_missing_extension() -> None:
+    warnings.warn(
+        f"jaxops is using its slower Pallas and XLA back ends: {extension.UNAVAILABLE_REASON}. "
+        "To silence this, name a back end with backend= or JAXOPS_BACKEND.",
+        stacklevel=1,
+    )
 
 
 def implementation_for(
@@ -48,13 +64,33 @@ def implementation_for(
     plan: Any,
     *,
     on_cuda: bool,
+    exporting: bool = False,
 ) -> Callable[..., jax.Array]:
     """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform."""
-    return implementations[backend_for(requested, on_cuda=on_cuda)]
+    backend = backend_for(requested, on_cuda=on_cuda)
+    kernels = cast("pallas.Kernels[...]", implementations["pallas"])
+    if backend == "pallas" and (obstacle := kernels.obstacle(*arrays, plan)):
+        raise BackendUnavailableError(
+            f"backend='pallas' cannot run: {obstacle}. Use 'xla', or leave the back end unset."
+        )
+    # JAX does not promise that a later release can open an exported Triton kernel.
+    if not requested and backend == "xla" and on_cuda and not exporting and pallas.cuda_device():
+        _warn_of_missing_extension()
+        obstacle = obstacle_to("pallas", on_cuda=True) or kernels.obstacle(*arrays, plan)
+        if not obstacle and kernels.beats_xla(*arrays, plan):
+            return kernels
+    return implementations[backend]
+
+
+def on_cuda_by_default() -> bool:
+    client = jax.extend.backend.get_backend()
+    return client.platform == "gpu" and "cuda" in client.platform_version.lower()
 
 
 def default_backend() -> Backend:
-    """The back end that `backend=None` gives on JAX's default platform."""
-    client = jax.extend.backend.get_backend()
-    on_cuda = client.platform == "gpu" and "cuda" in client.platform_version.lower()
-    return backend_for(requested_backend(None), on_cuda=on_cuda)
+    """The back end that `backend=None` gives on JAX's default platform.
+
+    On an NVIDIA GPU without the CUDA extension it is "xla", which takes every call that Pallas
+    declines or would not speed up.
+    """
+    return backend_for(requested_backend(None), on_cuda=on_cuda_by_default())

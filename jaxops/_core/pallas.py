@@ -1,0 +1,190 @@
+"""The Pallas dialect: Triton on an NVIDIA GPU, and the interpreter elsewhere.
+
+Kernels see their arrays as flat buffers, which they read and write at tiles of offsets. Nothing
+outside this module imports Pallas, and this one does so only when a kernel is needed.
+"""
+
+import functools
+import math
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from jaxops._core.dtypes import bit_width, moving_bits
+
+# Offsets are int32, and the last tile reaches past the end.
+MAX_ELEMENTS = 2**31 - 2**20
+OLDEST_GPU = (8, 0)
+_WARNING_FILTERS = threading.RLock()
+
+Arguments = ParamSpec("Arguments")
+
+
+def dialect_obstacle(*, on_cuda: bool) -> str | None:
+    """Why no kernel can be built here, whatever its arrays."""
+    try:
+        from jax.experimental.pallas import triton
+    except ImportError as error:
+        return f"JAX {jax.__version__} has no Triton dialect of Pallas ({error})"
+    if not on_cuda:
+        return None
+    if gpu := cuda_device():
+        if tuple(map(int, gpu.compute_capability.split("."))) < OLDEST_GPU:
+            return f"Triton needs compute capability 8.0, and the GPU has {gpu.compute_capability}"
+    elif describe_gpu := getattr(triton, "get_gpu_info", None):
+        try:
+            describe_gpu()
+        except ValueError:
+            return f"JAX {jax.__version__} lowers Triton kernels only where it sees the GPU"
+    return None
+
+
+def cuda_device() -> Any:
+    """An NVIDIA GPU of this process, or None."""
+    try:
+        return jax.local_devices(backend="cuda")[0]
+    except RuntimeError:
+        return None
+
+
+def array_obstacle(shapes: Sequence[Sequence[Any]], dtype: np.dtype, *, sums: bool) -> str | None:
+    """Why a kernel cannot move, or sum, arrays of these shapes."""
+    for shape in shapes:
+        if any(map(jax.export.is_symbolic_dim, shape)):
+            return f"the shape {shape} is symbolic, and a grid must be static"
+        if math.prod(shape) > MAX_ELEMENTS:
+            return f"the shape {shape} has over {MAX_ELEMENTS} elements, too many to index"
+    if jnp.issubdtype(dtype, jnp.complexfloating) or bit_width(dtype) < 8:
+        return f"Triton cannot address arrays of dtype {dtype}"
+    if sums and _is_float(dtype, bits=8):
+        return f"Triton cannot convert dtype {dtype} on every GPU"
+    return None
+
+
+def _is_float(dtype: np.dtype, bits: int) -> bool:
+    return bool(jnp.issubdtype(dtype, jnp.floating)) and bit_width(dtype) == bits
+
+
+def moving(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:
+    """`function`, which only moves elements, on a dtype that Triton has."""
+    narrow = _is_float(arrays[0].dtype, bits=8)
+    return moving_bits(function, *arrays) if narrow else function(*arrays)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A flat array inside a kernel. A mask of None lets everything through."""
+
+    ref: Any
+    dtype: np.dtype
+    interpreted: bool
+
+    def _at(self, offsets: jax.Array, mask: jax.Array | None) -> tuple[Any, jax.Array | None]:
+        if mask is not None:
+            offsets, mask = jnp.broadcast_arrays(offsets, mask)
+        if self.interpreted:
+            # The interpreter would wrap a negative offset, and write old values back where masked.
+            wanted = offsets >= 0 if mask is None else mask & (offsets >= 0)
+            offsets = jnp.where(wanted, offsets, np.int32(self.ref.shape[0]))
+        return self.ref.at[offsets], mask
+
+    def load(self, offsets: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        """Zero where masked."""
+        from jax.experimental.pallas import triton
+
+        place, mask = self._at(offsets, mask)
+        zero = None if mask is None else jnp.zeros(mask.shape, self.ref.dtype)
+        return _as(triton.load(place, mask=mask, other=zero), self.dtype)
+
+    def store(self, offsets: jax.Array, values: jax.Array, mask: jax.Array | None) -> None:
+        from jax.experimental.pallas import triton
+
+        place, mask = self._at(offsets, mask)
+        triton.store(place, jnp.broadcast_to(_as(values, self.ref.dtype), place.shape), mask=mask)
+
+
+def _as(x: jax.Array, dtype: np.dtype) -> jax.Array:
+    return x if x.dtype == dtype else lax.bitcast_convert_type(x, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """`kernel(block, *operands, result)` for each of `blocks`, in any order."""
+
+    name: str
+    kernel: Callable[..., None]
+    blocks: int
+    warps: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    in_place: bool = False  # The result starts as the last operand.
+
+    def __call__(self, *operands: jax.Array | np.ndarray) -> jax.Array:
+        with jax.named_scope(f"jaxops_pallas_{self.name}"):
+            flat: jax.Array = _launch_p.bind(*(jnp.ravel(x) for x in operands), launch=self)
+        return flat.reshape(self.shape)
+
+
+def _pallas_call(*operands: jax.Array, launch: Launch, interpreted: bool) -> jax.Array:
+    from jax.experimental import pallas
+    from jax.experimental.pallas import triton
+
+    def stored(dtype: np.dtype) -> np.dtype:
+        # On the CPU, XLA would widen the whole array for each block, which also alters NaNs.
+        return np.dtype(np.uint16) if interpreted and _is_float(dtype, bits=16) else dtype
+
+    dtypes = [*(x.dtype for x in operands), launch.dtype]
+
+    def kernel(*refs: Any) -> None:
+        buffers = [Buffer(*pair, interpreted) for pair in zip(refs, dtypes, strict=True)]
+        launch.kernel(pallas.program_id(0), *buffers)
+
+    call = pallas.pallas_call(
+        kernel,
+        jax.ShapeDtypeStruct((math.prod(launch.shape),), stored(launch.dtype)),
+        grid=(launch.blocks,),
+        input_output_aliases={len(operands) - 1: 0} if launch.in_place else {},
+        interpret=interpreted,
+        name=f"jaxops_pallas_{launch.name}",
+        compiler_params=triton.CompilerParams(num_warps=launch.warps, num_stages=1),
+    )
+    return _as(call(*(_as(x, stored(x.dtype)) for x in operands)), launch.dtype)
+
+
+def _lower(ctx: Any, *operands: Any, launch: Launch, interpreted: bool) -> Any:
+    call = functools.partial(_pallas_call, launch=launch, interpreted=interpreted)
+    # The dialect is our choice, so its deprecation is nothing that the caller can act on.
+    with _WARNING_FILTERS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The Pallas Triton backend", DeprecationWarning)
+        return mlir.lower_fun(call, multiple_results=False)(ctx, *operands)
+
+
+def _result_type(x: Any, *_: Any, launch: Launch) -> Any:
+    return x.update(shape=(math.prod(launch.shape),), dtype=launch.dtype, weak_type=False)
+
+
+_launch_p = Primitive("jaxops_pallas")
+_launch_p.def_abstract_eval(_result_type)
+mlir.register_lowering(_launch_p, functools.partial(_lower, interpreted=True))
+mlir.register_lowering(_launch_p, functools.partial(_lower, interpreted=False), platform="cuda")
+
+
+@dataclass(frozen=True)
+class Kernels(Generic[Arguments]):
+    """An op's Pallas back end. Each function takes `(*arrays, plan)`."""
+
+    run: Callable[Arguments, jax.Array]
+    obstacle: Callable[..., str | None]  # Why it declines these shapes and dtypes.
+    beats_xla: Callable[..., bool]  # Whether shapes of this kind measured faster.
+
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> jax.Array:
+        return self.run(*arguments, **named)
