@@ -68,7 +68,7 @@ def implementation_for(
 ) -> Callable[..., jax.Array]:
     """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform."""
     backend = backend_for(requested, on_cuda=on_cuda)
-    kernels = cast("pallas.Kernels[...]", implementations["pallas"])
+    kernels = cast(pallas.Kernels, implementations["pallas"])
     if backend == "pallas" and (obstacle := kernels.obstacle(*arrays, plan)):
         raise BackendUnavailableError(
             f"backend='pallas' cannot run: {obstacle}. Use 'xla', or leave the back end unset."

@@ -10,7 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,6 @@ from jaxops._core.dtypes import bit_width, moving_bits
 MAX_ELEMENTS = 2**31 - 2**20
 OLDEST_GPU = (8, 0)
 _WARNING_FILTERS = threading.RLock()
-
-Arguments = ParamSpec("Arguments")
 
 
 def dialect_obstacle(*, on_cuda: bool) -> str | None:
@@ -179,12 +177,12 @@ mlir.register_lowering(_launch_p, functools.partial(_lower, interpreted=False), 
 
 
 @dataclass(frozen=True)
-class Kernels(Generic[Arguments]):
+class Kernels:
     """An op's Pallas back end. Each function takes `(*arrays, plan)`."""
 
-    run: Callable[Arguments, jax.Array]
+    run: Callable[..., jax.Array]
     obstacle: Callable[..., str | None]  # Why it declines these shapes and dtypes.
     beats_xla: Callable[..., bool]  # Whether shapes of this kind measured faster.
 
-    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> jax.Array:
-        return self.run(*arguments, **named)
+    def __call__(self, *arguments: Any) -> jax.Array:
+        return self.run(*arguments)

@@ -1,7 +1,7 @@
 """The Pallas back end: shares a plan's axes among passes, and picks each pass's tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -131,4 +131,4 @@ def _beats_xla(x: Any, plan: ResizePlan) -> bool:
     return True
 
 
-resize = Kernels(_resize, _obstacle, _beats_xla)
+resize: Callable[[jax.Array, ResizePlan], jax.Array] = Kernels(_resize, _obstacle, _beats_xla)

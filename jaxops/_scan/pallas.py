@@ -5,6 +5,7 @@ each segment, and the scan of those sums starts the segments off.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -151,4 +152,4 @@ def _beats_xla(x: Any, plan: ScanPlan) -> bool:
     return True
 
 
-cumsum = Kernels(_cumsum, _obstacle, _beats_xla)
+cumsum: Callable[[jax.Array, ScanPlan], jax.Array] = Kernels(_cumsum, _obstacle, _beats_xla)
