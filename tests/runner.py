@@ -5,6 +5,11 @@ import numpy as np
 
 import jaxops
 
+# An interpreted kernel takes far longer to compile than to run.
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+
 
 def custom_calls(lowered):
     return lowered.as_text().count("custom_call @jaxops_")
@@ -22,6 +27,7 @@ class Runner:
 
     def __init__(self, backend):
         self.backend = backend
+        self.interpreted = backend == "pallas" and jax.default_backend() != "gpu"
         self.resize = functools.partial(jaxops.resize, backend=backend)
         self.cumsum = functools.partial(jaxops.cumsum, backend=backend)
 
@@ -29,7 +35,7 @@ class Runner:
         lowered = jax.jit(function).lower(*args)
         assert (custom_calls(lowered) > 0) == (self.backend == "cuda")
         assert (pallas_calls(lowered) > 0) == (self.backend == "pallas")
-        return lowered.compile()
+        return lowered.compile(QUICK_TO_COMPILE if self.interpreted else None)
 
     def __call__(self, function, *args):
         return jax.tree.map(np.asarray, self.compile(function, *args)(*args))

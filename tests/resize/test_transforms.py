@@ -22,7 +22,7 @@ def test_vmap_is_one_call_and_moves_nothing(run, axis, method):
     assert [e.primitive.name for e in jax.make_jaxpr(mapped)(x).eqns] == ["jaxops_resize"]
     lowered = jax.jit(mapped).lower(x)
     assert custom_calls(lowered) == (run.backend == "cuda")
-    assert "stablehlo.while" not in lowered.as_text()
+    assert run.interpreted or "stablehlo.while" not in lowered.as_text()  # Its grid is a loop.
     assert "stablehlo.transpose" not in lowered.as_text()
 
 
