@@ -27,9 +27,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Interpreted, each of these takes a minute or more to compile.
+SLOW_TO_INTERPRET = {"test_forward_and_gradient", "test_random_shapes_and_their_adjoints"}
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail the tests that need a GPU, not skip them"
+    )
+    parser.addoption(
+        "--interpret-all", action="store_true", help="run the slow Pallas tests without a GPU too"
     )
 
 
@@ -59,7 +66,10 @@ def pallas(request):
     """Compiled on a GPU, and interpreted without one."""
     if request.config.getoption("--require-gpu") and jax.default_backend() != "gpu":
         pytest.fail("JAX sees no GPU")
-    return Runner("pallas")
+    runner, slow = Runner("pallas"), request.node.originalname in SLOW_TO_INTERPRET
+    if runner.interpreted and slow and not request.config.getoption("--interpret-all"):
+        pytest.skip("slow to interpret: it runs on a GPU, or with --interpret-all")
+    return runner
 
 
 @pytest.fixture

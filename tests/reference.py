@@ -32,6 +32,8 @@ def _along_last_axis(x, size, scale, method, flags):
         return x[..., interpolate(positions, mode=method, **extent).ravel().long()]
     rows = x.reshape(-1, 1, 1, x.shape[-1])
     resized = interpolate(rows, mode=torch_mode(method, 2), **extent, **flags)
+    if flags.get("antialias") and resized.shape == rows.shape:
+        return x  # As its forward pass does, whatever the scale. Its own gradient still filters.
     return resized.reshape(*x.shape[:-1], -1)
 
 

@@ -15,11 +15,14 @@ def custom_calls(lowered):
     return lowered.as_text().count("custom_call @jaxops_")
 
 
-def pallas_calls(lowered):
-    """Compiled kernels are custom calls. Interpreted ones leave only their names in the program."""
-    if compiled := lowered.as_text().count("custom_call @__gpu$xla.gpu.triton"):
-        return compiled
-    return int("jaxops_pallas" in lowered.as_text(debug_info=True))
+def compiled_pallas_calls(lowered):
+    return lowered.as_text().count("custom_call @__gpu$xla.gpu.triton")
+
+
+def interprets_pallas(lowered):
+    """An interpreted kernel leaves only its name in the program."""
+    named = "jaxops_pallas_" in lowered.as_text(debug_info=True)
+    return named and not compiled_pallas_calls(lowered)
 
 
 class Runner:
@@ -34,7 +37,9 @@ class Runner:
     def compile(self, function, *args):
         lowered = jax.jit(function).lower(*args)
         assert (custom_calls(lowered) > 0) == (self.backend == "cuda")
-        assert (pallas_calls(lowered) > 0) == (self.backend == "pallas")
+        assert interprets_pallas(lowered) == self.interpreted
+        compiles_pallas = self.backend == "pallas" and not self.interpreted
+        assert (compiled_pallas_calls(lowered) > 0) == compiles_pallas
         return lowered.compile(QUICK_TO_COMPILE if self.interpreted else None)
 
     def __call__(self, function, *args):

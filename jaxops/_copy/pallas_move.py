@@ -24,14 +24,13 @@ from jaxops._core.tiles import (
 )
 
 WARPS = 4
-HELD = 8
-HELD_VECTORS = 2
+HELD = 8  # Accesses of one thread, where they are narrower than a vector.
+# What a thread gathers for one store. With 16, space-to-depth fell from 88% of the limit to 74%.
 GATHERED_BYTES = 4
 LONG_ROW = 128
-TURNED_ROWS = 64
-TURNED_COLUMNS = 64
+# The side of a transposed tile. With 32, a change of layout fell from 89% of the limit to 72%.
+TURNED = 64
 SHORTEST_TURNED = 16
-ROWS_FIRST = False
 
 
 class Layout(NamedTuple):
@@ -77,17 +76,17 @@ def _run_of(axes: Sequence[Axis], side: int, enough: float) -> list[Axis]:
 def _turning(walk: Walk) -> Layout | None:
     """A transpose: Triton reads along the rows, writes along the columns, and turns the tile."""
     first_read = _run_of(walk.axes, 1, SHORTEST_TURNED)
-    columns = _run_of([a for a in walk.axes if a not in first_read], 2, 8 * TURNED_COLUMNS)
+    columns = _run_of([a for a in walk.axes if a not in first_read], 2, 8 * TURNED)
     others = [a for a in walk.axes if a not in columns]
-    rows = _run_of(others, 1, 8 * TURNED_ROWS)
+    rows = _run_of(others, 1, 8 * TURNED)
     if min(_size(rows), _size(columns)) < SHORTEST_TURNED:
         return None
     planes = list(others)
     for axis in rows:
         planes.remove(axis)
     down, across = (
-        snug_extent(_size(rows), TURNED_ROWS),
-        snug_extent(_size(columns), TURNED_COLUMNS),
+        snug_extent(_size(rows), TURNED),
+        snug_extent(_size(columns), TURNED),
     )
     return Layout(planes, rows, columns, 1, Tile(down, across, 1, WARPS), turns=True)
 
@@ -109,7 +108,7 @@ def _direct(walk: Walk, itemsize: int) -> Layout:
         )
         width //= lanes
     rows = sorted(axes, key=lambda axis: -abs(axis.source_stride))
-    held = HELD_VECTORS if vector * itemsize == VECTOR_BYTES else HELD
+    held = 1 if vector * itemsize == VECTOR_BYTES else HELD
     threads = WARPS * WARP
     down = min(power_above(_size(rows)), threads * held // snug_extent(width, threads))
     across = min(power_above(width), threads * held // down)
@@ -130,14 +129,7 @@ def _offsets(index: jax.Array, axes: Sequence[Axis], side: int) -> jax.Array:
 
 def _kernel(walk: Walk, layout: Layout, block: jax.Array, x: Buffer, *rest: Buffer) -> None:
     rows, columns = layout.spans
-    if ROWS_FIRST:
-        plane, column_tile, row_tile = digits(
-            block, [_size(layout.planes), columns.tiles, rows.tiles]
-        )
-    else:
-        plane, row_tile, column_tile = digits(
-            block, [_size(layout.planes), rows.tiles, columns.tiles]
-        )
+    plane, row_tile, column_tile = digits(block, [_size(layout.planes), rows.tiles, columns.tiles])
     row, row_exists = rows.indices(row_tile, 0)
     if layout.turns or layout.vector > 1:
         column, column_exists = columns.indices(column_tile, 1)
@@ -153,13 +145,9 @@ def _kernel(walk: Walk, layout: Layout, block: jax.Array, x: Buffer, *rest: Buff
     rest[-1].store(offsets(2, walk.target_offset), values, mask)
 
 
-def layout_for(walk: Walk, itemsize: int) -> Layout:
-    return _turning(walk) or _direct(walk, itemsize)
-
-
 def move(walk: Walk, shape: tuple[int, ...], src: jax.Array, *dst: jax.Array) -> jax.Array:
     """Without `dst`, the target view must cover the result."""
-    layout = layout_for(walk, src.dtype.itemsize)
+    layout = _turning(walk) or _direct(walk, src.dtype.itemsize)
     blocks = _size(layout.planes) * math.prod(span.tiles for span in layout.spans)
     name = "copy_" + ("transpose" if layout.turns else "direct")
     kernel = partial(_kernel, walk, layout)

@@ -23,16 +23,16 @@ from jaxops._resize.pallas_bands import Bands
 from jaxops._resize.pallas_kernel import UNROLLED_TAPS, Dimension, Pass, run_pass
 from jaxops._resize.plan import AxisPlan, ResizePlan
 
-FUSED_TAPS = 64
-GROUP = 4
-SECOND_GROUP = 1
-MOST_LOADS = 128
 WARPS = 4
-HELD = 16
+THREADS = WARPS * WARP
 MOST_LANES = 8
-GROWING_LANES = 4
-SHRINKING_LANES = 1
-MOST_COLUMNS = 128
+# Against 2 and 4, groups of 8 rows took a 4x cubic from 41% and 59% of an H100's limit to 75%.
+GROUP = 8
+# Below this size, large groups would leave the GPU idle and only add to the time to compile.
+LARGE = 2**20
+MOST_LOADS = 128  # In one thread. The time to compile grows faster than their number.
+HELD = 16  # Results of one thread.
+# An axis with this many elements behind it has the same taps all across a tile.
 LONG_RUN = 256
 
 
@@ -43,10 +43,10 @@ def _passes(plan: ResizePlan) -> list[Sequence[AxisPlan]]:
     shrinking = [a for a in plan.axes if a.outputs <= a.inputs]
     growing = [a for a in plan.axes if a.outputs > a.inputs]
     passes: list[list[AxisPlan]] = []
-    taps = FUSED_TAPS + 1
+    taps = UNROLLED_TAPS + 1
     for axis in shrinking + growing[::-1]:
         width = axis.table().width
-        if taps * width > FUSED_TAPS:
+        if taps * width > UNROLLED_TAPS:
             passes.append([])
             taps = 1
         passes[-1].append(axis)
@@ -54,50 +54,59 @@ def _passes(plan: ResizePlan) -> list[Sequence[AxisPlan]]:
     return [ResizePlan.of(axes).axes for axes in passes]
 
 
-def _bands(shape: tuple[int, ...], axes: Sequence[AxisPlan], bits: bool) -> list[Bands]:
-    """Groups the rows of the axes that have long runs behind them."""
-    tables = [axis.table() for axis in axes]
-    bands = [Bands.of(table, 1) for table in tables]
-    result = ResizePlan.of(axes).output_shape(shape)
-    wide = [i for i, a in enumerate(axes) if math.prod(result[a.axis + 1 :]) >= WARP]
-    for i, group in zip([] if bits else wide, (GROUP, SECOND_GROUP), strict=False):
-        others = math.prod(b.window for b in bands) // bands[i].window
-        while group > 1 and not tables[i].fold:
-            grouped = Bands.of(tables[i], group)
-            if grouped.window <= min(UNROLLED_TAPS, MOST_LOADS // others):
-                bands[i] = grouped
-                break
-            group //= 2
-    return bands
+def _bands(x: jax.Array, axes: Sequence[AxisPlan], bits: bool) -> list[Bands]:
+    """The outermost axis gets groups of rows, unless its rows are too short to store apart."""
+    tables, result = [axis.table() for axis in axes], ResizePlan.of(axes).output_shape(x.shape)
+    first, *others = (Bands.of(table, 1) for table in tables)
+    if bits or first.fold or math.prod(result[axes[0].axis + 1 :]) < WARP:
+        return [first, *others]
+    longest = min(UNROLLED_TAPS, MOST_LOADS // math.prod(bands.window for bands in others))
+    group = GROUP if max(x.size, math.prod(result)) >= LARGE else 2
+    if axes[0].outputs < axes[0].inputs:
+        group = min(group, GROUP // 2)  # Its windows are long, and slow to compile.
+    while group > 1 and (grouped := Bands.of(tables[0], group)).window > longest:
+        group //= 2
+    return [grouped if group > 1 else first, *others]
+
+
+def _tile(
+    rows: Sequence[Dimension], columns: Sequence[Dimension], vector: int, lanes: int, bits: bool
+) -> Tile:
+    across = snug_extent(math.prod(d.groups for d in columns) * vector // lanes, THREADS)
+    resized = [d.bands for d in (*rows, *columns) if d.bands]
+    results = lanes * math.prod(bands.group for bands in resized)
+    loads = power_above(lanes // vector * math.prod(bands.window for bands in resized))
+    repeats = min(HELD // results, 2 * HELD // loads)
+    if bits and lanes > 1:
+        repeats *= 2
+    down = min(THREADS // across * max(1, repeats), power_above(math.prod(d.groups for d in rows)))
+    return Tile(down, across, lanes, WARPS)
 
 
 def _layout(x: jax.Array, axes: Sequence[AxisPlan], bits: bool) -> Pass:
-    dimensions, done = [], 0
-    for axis, bands in zip(axes, _bands(x.shape, axes, bits), strict=True):
+    rows, done = [], 0
+    for axis, bands in zip(axes, _bands(x, axes, bits), strict=True):
         between = math.prod(x.shape[done : axis.axis])
         if between > 1 or not done:
-            dimensions.append(Dimension(between, between))
-        dimensions.append(Dimension(axis.inputs, axis.outputs, bands))
+            rows.append(Dimension(between, between))
+        rows.append(Dimension(axis.inputs, axis.outputs, bands))
         done = axis.axis + 1
-    inner, last = math.prod(x.shape[done:]), dimensions[-1]
-    most_lanes = min(MOST_LANES, VECTOR_BYTES // x.dtype.itemsize)
-    lanes = vector = min(power_dividing(inner), most_lanes)
+    inner, last = math.prod(x.shape[done:]), rows[-1]
+    vector = power_dividing(inner, MOST_LANES, VECTOR_BYTES // x.dtype.itemsize)
     columns = [Dimension(inner // vector, inner // vector)] if inner > vector else []
     if inner < LONG_RUN:
-        columns.insert(0, dimensions.pop())
-    width = math.prod(d.groups for d in columns)
-    if vector == 1 and last.group == 1:
-        wanted = GROWING_LANES if last.outputs > last.inputs else SHRINKING_LANES
-        lanes = min(power_dividing(width), most_lanes, wanted)
-        width //= lanes
+        columns.insert(0, rows.pop())
 
-    across = snug_extent(width, min(MOST_COLUMNS, WARPS * WARP))
-    held = lanes * math.prod(d.group for d in dimensions + columns)
-    loads = math.prod(d.bands.window for d in dimensions + columns if d.bands)
-    repeats = max(1, min(HELD // held, 2 * HELD // power_above(loads * lanes // vector)))
-    height = math.prod(d.groups for d in dimensions)
-    down = min(WARPS * WARP // across * repeats, power_above(height))
-    return Pass(tuple(dimensions), tuple(columns), vector, Tile(down, across, lanes, WARPS))
+    tile = _tile(rows, columns, vector, vector, bits)
+    if vector == 1 and last.group == 1 and last.outputs > last.inputs:
+        # Stores bound an axis that grows, so they are widened. But where a tile's rows share a
+        # large table of weights, Triton would then pass it through shared memory.
+        width = math.prod(d.groups for d in columns)
+        lanes = power_dividing(width, 4, VECTOR_BYTES // x.dtype.itemsize)
+        wider = _tile(rows, columns, vector, lanes, bits)
+        if bits or wider.rows == 1 or wider.columns * lanes < THREADS:
+            tile = wider
+    return Pass(tuple(rows), tuple(columns), vector, tile)
 
 
 def _run(x: jax.Array, plan: ResizePlan) -> jax.Array:

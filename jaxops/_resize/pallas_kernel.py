@@ -145,7 +145,8 @@ def _kernel(layout: Pass, moves_bits: bool, block: jax.Array, x: Buffer, *rest: 
     *tables, y = rest
     rows, columns = layout.spans
     row_tile, column_tile = divided(block, columns.tiles)
-    row, row_exists = rows.indices(row_tile, 0)
+    # One row is a scalar, and so are its weights, which Triton compiles far sooner.
+    row, row_exists = rows.indices(row_tile, 0) if rows.extent > 1 else (row_tile, None)
     if layout.vector > 1:
         column, column_exists = columns.indices(column_tile, 1)
     else:

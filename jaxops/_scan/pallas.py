@@ -19,12 +19,16 @@ from jaxops._core.pallas import Buffer, Kernels, Launch, array_obstacle
 from jaxops._core.tiles import Span, digits, every, power_above, ramp, snug_extent
 from jaxops._scan.plan import ScanPlan
 
-TILE = 4096
-SHORT_TILE = 2048
-WARPS = 8
+# Chosen on an H100, among tiles of 2048 to 8192 elements and strips of 64 to 512 bytes.
+ROW_TILE = 2048
+STRIP_TILE = 4096
 STRIP_BYTES = 128
-FEWEST_BLOCKS = 128
-SEGMENT_TILES = 2
+WARPS = 4
+# Short lines share a tile of this size.
+SHARED_TILE = 2048
+# Whole lines move a third less than segments, but need this many elements in flight to be fast.
+IN_FLIGHT = 2**20
+SEGMENT = 8192
 
 
 class Tiling(NamedTuple):
@@ -47,16 +51,17 @@ class Tiling(NamedTuple):
 
 def tiling_for(shape: tuple[int, ...], axis: int, itemsize: int) -> Tiling:
     outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-    strip = max(STRIP_BYTES // itemsize, SHORT_TILE // power_above(length))
+    strip = max(STRIP_BYTES // itemsize, SHARED_TILE // power_above(length))
     columns = Span(inner, snug_extent(inner, strip))
-    rows = Span(length, min(power_above(length), TILE // columns.extent))
-    lines = Span(
-        outer, min(power_above(outer), max(1, SHORT_TILE // rows.extent // columns.extent))
-    )
-    whole = lines.tiles * columns.tiles >= FEWEST_BLOCKS or rows.tiles <= 4 * SEGMENT_TILES
-    elements = lines.extent * rows.extent * columns.extent
-    warps = max(1, elements * WARPS // TILE)
-    return Tiling(lines, rows, columns, rows.tiles if whole else SEGMENT_TILES, warps)
+    most_rows = ROW_TILE if inner == 1 else STRIP_TILE // columns.extent
+    rows = Span(length, min(power_above(length), most_rows))
+    sharing = max(1, SHARED_TILE // (rows.extent * columns.extent))
+    lines = Span(outer, min(power_above(outer), sharing))
+    tile = lines.extent * rows.extent * columns.extent
+    steps = SEGMENT // tile
+    if lines.tiles * columns.tiles * tile >= IN_FLIGHT or rows.tiles <= 4 * steps:
+        steps = rows.tiles
+    return Tiling(lines, rows, columns, steps, min(WARPS, max(1, tile // 256)))
 
 
 def _wide(dtype: np.dtype) -> np.dtype:

@@ -11,7 +11,7 @@ SHAPES = {
     "one row": (9, 1, 5),
     "a line a tile": (5, 2047, 1),
     "a walk": (3, 9001, 1),
-    "a walk of whole tiles": (2, 8192, 1),
+    "a walk of whole tiles": (2, 4096, 1),
     "segments": (2, 70_001, 1),
     "three columns": (3, 1500, 3),
     "strips": (2, 300, 133),

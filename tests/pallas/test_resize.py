@@ -26,7 +26,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32"])
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16"])
 @pytest.mark.parametrize("case", CASES)
 def test_tile_edges(pallas, case, dtype):
     shape, axes, size, method, flags = CASES[case]
@@ -34,8 +34,10 @@ def test_tile_edges(pallas, case, dtype):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_nan_reaches_what_it_reaches_in_xla(pallas, xla, case):
+def test_the_groups_of_large_arrays(pallas, xla, case, monkeypatch):
+    monkeypatch.setattr("jaxops._resize.pallas.LARGE", 0)
     shape, axes, size, method, flags = CASES[case]
+    reference.check(pallas, shape, "float32", size, method, axes=axes, **flags)
     x = reference.random(shape, "float32")
     x.flat[[0, x.size // 2 + 1, -1]] = np.nan
     ours, theirs = (run.forward(x, size, method, axes=axes, **flags) for run in (pallas, xla))
