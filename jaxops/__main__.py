@@ -1,6 +1,7 @@
 """`python -m jaxops` reports the versions, the devices, the back ends and a quick self-test."""
 
 import importlib.metadata
+import os
 import platform
 import sys
 from collections import Counter
@@ -99,4 +100,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    # A job may be using the GPU, and the self-test needs little of it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     sys.exit(main())
