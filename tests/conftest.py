@@ -31,6 +31,11 @@ settings.load_profile("seeded")
 SLOW_TO_INTERPRET = {"test_forward_and_gradient", "test_random_shapes_and_their_adjoints"}
 
 
+def pytest_configure(config):
+    # On a GPU without the extension, it would fail whichever test came first.
+    config.addinivalue_line("filterwarnings", "ignore:jaxops is using its slower")
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail the tests that need a GPU, not skip them"

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 
 import jax
@@ -23,6 +24,19 @@ def interprets_pallas(lowered):
     """An interpreted kernel leaves only its name in the program."""
     named = "jaxops_pallas_" in lowered.as_text(debug_info=True)
     return named and not compiled_pallas_calls(lowered)
+
+
+def _an_h100():
+    """From JAX 0.11 on, the dialect asks which GPU it lowers for."""
+    if jax.__version_info__ < (0, 11):
+        return contextlib.nullcontext()
+    device = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "gpu")
+    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
+
+
+def lowered_for_cuda(function, *args):
+    with _an_h100():
+        return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
 
 
 class Runner:

@@ -48,8 +48,8 @@ def resize(
         antialias: Widen the filter along axes that shrink. Pillow's filters always do.
         like: The framework whose numbers to give: "torch", "jax", "tensorflow", "onnx", "pillow",
             "opencv", or a value from `jaxops.conventions`.
-        backend: "cuda" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or else CUDA
-            where it can run and XLA elsewhere.
+        backend: "cuda", "pallas" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or
+            else CUDA where it can run, Pallas on a GPU where it is the faster, and XLA elsewhere.
 
     Returns:
         An array with the dtype of `x`.

@@ -52,14 +52,20 @@ def test_the_environment_sets_the_default(built, monkeypatch):
     assert calls_when_lowered_for("cuda", backend="xla") == 0
 
 
-def test_pallas_raises():
-    with pytest.raises(jaxops.BackendUnavailableError, match="'pallas' is not implemented"):
-        jaxops.resize(X, (8, 8), backend="pallas")
+def test_the_environment_can_name_pallas(pallas, monkeypatch):
+    monkeypatch.setenv("JAXOPS_BACKEND", "pallas")
+    assert jaxops.default_backend() == "pallas"
+    np.testing.assert_array_equal(pallas(lambda x: jaxops.resize(x, (8, 8)), X), np.ones((8, 8)))
 
 
 def test_a_gpu_gets_the_kernels_by_default(cuda):
     assert jaxops.default_backend() == "cuda"
     np.testing.assert_array_equal(cuda(lambda x: jaxops.resize(x, (8, 8)), X), np.ones((8, 8)))
+
+
+def test_importing_leaves_pallas_alone():
+    code = "import sys, jaxops; print('jax.experimental.pallas' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_importing_starts_no_back_end():

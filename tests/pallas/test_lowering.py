@@ -1,30 +1,18 @@
 """Lowering for an NVIDIA GPU needs none, and finds most of what Triton would refuse."""
 
-import contextlib
-
 import jax
 import jax.numpy as jnp
 import pytest
 
 import jaxops
 from benchmarks import workloads
-from tests.runner import compiled_pallas_calls
+from tests.runner import compiled_pallas_calls, lowered_for_cuda
 
 SECTIONS = ["resize", "cumsum", "depth_to_space", "as_strided"]
 
 
-def an_h100():
-    """From JAX 0.11 on, the dialect asks which GPU it lowers for."""
-    if jax.__version_info__ < (0, 11):
-        return contextlib.nullcontext()
-    device = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "gpu")
-    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
-
-
 def kernels_for_cuda(function, *args):
-    with an_h100():
-        lowered = jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
-    return compiled_pallas_calls(lowered)
+    return compiled_pallas_calls(lowered_for_cuda(function, *args))
 
 
 def apply(section, w, x):

@@ -1,0 +1,50 @@
+"""`python -m jaxops`."""
+
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from jaxops import __main__ as report
+from jaxops._core import extension
+
+
+def lines_of(printed):
+    return dict(map(str.strip, line.split(":", 1)) for line in printed.splitlines())
+
+
+def test_the_report():
+    lines = lines_of(subprocess.check_output([sys.executable, "-m", "jaxops"], text=True))
+    assert f"jax {jax.__version__}," in lines["versions"]
+    assert jax.devices()[0].device_kind in lines["devices"]
+    assert lines["xla"] == "self-test passed"
+    on_gpu = jax.default_backend() == "gpu"
+    assert lines["pallas"] == "self-test passed" + " (interpreted)" * (not on_gpu)
+    runs = on_gpu and not extension.UNAVAILABLE_REASON
+    assert lines["cuda"].startswith("self-test passed" if runs else "unavailable: ")
+
+
+def test_it_says_why_the_extension_is_missing(monkeypatch, capsys):
+    monkeypatch.setattr(extension, "UNAVAILABLE_REASON", "it was not built")
+    monkeypatch.setattr(report, "CHECKS", {})
+    assert report.main() == 0
+    assert "it was not built" in lines_of(capsys.readouterr().out)["cuda"]
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [(lambda _: ([1], [2]), "a wrong result"), (lambda _: 1 / 0, "ZeroDivisionError")],
+    ids=["wrong", "raises"],
+)
+def test_a_failure_is_reported(monkeypatch, capsys, check, message):
+    monkeypatch.setattr(report, "CHECKS", {"cumsum": check})
+    assert report.main() == 1
+    assert f"FAILED: cumsum gave {message}" in lines_of(capsys.readouterr().out)["xla"]
+
+
+def test_a_bad_default_is_reported(monkeypatch, capsys):
+    monkeypatch.setattr(report, "CHECKS", {})
+    monkeypatch.setenv("JAXOPS_BACKEND", "gpu")
+    assert report.main() == 1
+    assert "JAXOPS_BACKEND 'gpu'" in lines_of(capsys.readouterr().out)["default"]
