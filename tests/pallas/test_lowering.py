@@ -1,5 +1,7 @@
 """Lowering for an NVIDIA GPU needs none, and finds most of what Triton would refuse."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -33,10 +35,11 @@ def apply(section, w, x):
 )
 def test_no_workload_is_declined(section, w):
     x = jax.ShapeDtypeStruct(w.input_shape, jnp.dtype(w.dtype))
-    assert kernels_for_cuda(lambda x: apply(section, w, x), x) > 0
+    forward = partial(apply, section, w)
+    assert kernels_for_cuda(forward, x) > 0
     if "gradient" in w.directions:
-        pullback = jax.linear_transpose(lambda x: apply(section, w, x), x)
-        assert kernels_for_cuda(pullback, jax.ShapeDtypeStruct(w.output_shape, x.dtype)) > 0
+        cotangent = jax.ShapeDtypeStruct(w.output_shape, x.dtype)
+        assert kernels_for_cuda(lambda y: jax.linear_transpose(forward, x)(y), cotangent) > 0
 
 
 @pytest.mark.parametrize(
