@@ -148,7 +148,8 @@ def _pallas_call(*operands: jax.Array, launch: Launch, interpreted: bool) -> jax
 
     call = pallas.pallas_call(
         kernel,
-        jax.ShapeDtypeStruct((math.prod(launch.shape),), stored(launch.dtype)),
+        # Traced, so that inside `shard_map` it has the type that each JAX release wants there.
+        jax.eval_shape(lambda: jnp.zeros(math.prod(launch.shape), stored(launch.dtype))),
         grid=(launch.blocks,),
         input_output_aliases={len(operands) - 1: 0} if launch.in_place else {},
         interpret=interpreted,
@@ -160,6 +161,8 @@ def _pallas_call(*operands: jax.Array, launch: Launch, interpreted: bool) -> jax
 
 def _lower(ctx: Any, *operands: Any, launch: Launch, interpreted: bool) -> Any:
     call = functools.partial(_pallas_call, launch=launch, interpreted=interpreted)
+    # A kernel sees one device's arrays. How they vary across a mesh is not its concern.
+    ctx = ctx.replace(avals_in=[jax.core.ShapedArray(x.shape, x.dtype) for x in ctx.avals_in])
     # The dialect is our choice, so its deprecation is nothing that the caller can act on.
     with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The Pallas Triton backend", DeprecationWarning)
