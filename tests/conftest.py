@@ -27,8 +27,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-# Interpreted, each of these takes a minute or more to compile.
-SLOW_TO_INTERPRET = {"test_forward_and_gradient", "test_random_shapes_and_their_adjoints"}
+# Interpreted, these spend minutes compiling. tests/pallas covers the same paths of the kernels.
+SLOW_TO_INTERPRET = {
+    "test_a_narrow_gradient_does_not_stall",
+    "test_crops_and_their_adjoints",
+    "test_derivatives_to_second_order",
+    "test_forward_and_gradient",
+    "test_nested_vmap_and_its_gradient",
+    "test_node_case",
+    "test_one_call_of_pytorch",
+    "test_poison_reaches_only_its_taps",
+    "test_random_shapes_and_their_adjoints",
+    "test_samples",
+    "test_sums_are_rounded_once",
+    "test_thumbnails_of_narrow_types",
+}
 
 
 def pytest_configure(config):

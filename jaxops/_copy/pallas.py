@@ -9,12 +9,14 @@ import jax.numpy as jnp
 
 from jaxops._copy.pallas_collect import Collection, collect
 from jaxops._copy.pallas_move import move
-from jaxops._copy.plan import Axis, CopyPlan, Walk
+from jaxops._copy.plan import Axis, CopyPlan, Walk, nested_groups
 from jaxops._copy.views import may_overlap
 from jaxops._core.pallas import Kernels, array_obstacle, moving
 
 # The kernel has a load for each, so this bounds the time to compile.
 MOST_TERMS = 64
+LARGE = 2**20
+MANY_AXES = 8
 
 
 def _batched_walk(plan: CopyPlan, src: Any, shape: tuple[int, ...]) -> Walk:
@@ -61,7 +63,13 @@ def _copy_obstacle(x: Any, plan: CopyPlan) -> str | None:
 
 
 def _copy_beats_xla(x: Any, plan: CopyPlan) -> bool:
-    return True
+    """XLA is within a few percent of the limit on most copies, and can fuse them."""
+    walk, steps = plan.walk, [abs(stride) for stride in plan.walk.source_strides]
+    if max(x.size, math.prod(plan.output_shape(x.shape))) < LARGE or 0 in walk.target_strides:
+        return False
+    permutes_bytes = x.dtype.itemsize == 1 and steps != sorted(steps, reverse=True)
+    takes_patches = sum(len(group) > 1 for group in nested_groups(walk.lengths, steps)) > 1
+    return may_overlap(plan.target) or permutes_bytes or takes_patches or len(steps) >= MANY_AXES
 
 
 def _update(src: jax.Array, dst: jax.Array, plan: CopyPlan) -> jax.Array:
@@ -73,7 +81,7 @@ def _update_obstacle(src: Any, dst: Any, plan: CopyPlan) -> str | None:
 
 
 def _update_beats_xla(src: Any, dst: Any, plan: CopyPlan) -> bool:
-    return True
+    return False  # No update has been timed against XLA's.
 
 
 copy = Kernels(_copy, _copy_obstacle, _copy_beats_xla)

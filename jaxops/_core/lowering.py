@@ -33,7 +33,10 @@ def lower(
     on_cuda: bool,
 ) -> Any:
     operands, (result,) = ctx.avals_in, ctx.avals_out
-    choose = functools.partial(implementation_for, implementations, backend, on_cuda=on_cuda)
+    exporting = ctx.module_context.lowering_parameters.for_export
+    choose = functools.partial(
+        implementation_for, implementations, backend, on_cuda=on_cuda, exporting=exporting
+    )
 
     def emit(function: Callable[..., jax.Array]) -> Any:
         # Inside shard_map, a back end need not track which of its values vary over the mesh.

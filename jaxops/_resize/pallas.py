@@ -137,7 +137,18 @@ def _obstacle(x: Any, plan: ResizePlan) -> str | None:
 
 
 def _beats_xla(x: Any, plan: ResizePlan) -> bool:
-    return True
+    if not plan.axes:
+        return False
+    pixel = math.prod(x.shape[plan.axes[-1].axis + 1 :])
+    if plan.moves_bits:
+        return pixel >= 16  # Along the innermost axis, XLA's gather is at the limit.
+    if x.size <= math.prod(plan.output_shape(x.shape)):
+        return True
+    # The shrinks that were no faster: small ones, long pixels that are not whole vectors, and
+    # long windows along single rows.
+    ragged = pixel >= THREADS and pixel * x.dtype.itemsize % VECTOR_BYTES
+    looped = len(plan.axes) == 1 and pixel < WARP and plan.axes[0].table().width > UNROLLED_TAPS
+    return not (x.size < LARGE // 2 or ragged or looped)
 
 
 resize: Callable[[jax.Array, ResizePlan], jax.Array] = Kernels(_resize, _obstacle, _beats_xla)

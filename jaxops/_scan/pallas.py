@@ -16,7 +16,7 @@ from jax import lax
 
 from jaxops._core.dtypes import sum_dtype
 from jaxops._core.pallas import Buffer, Kernels, Launch, array_obstacle
-from jaxops._core.tiles import Span, digits, every, power_above, ramp, snug_extent
+from jaxops._core.tiles import WARP, Span, digits, every, power_above, ramp, snug_extent
 from jaxops._scan.plan import ScanPlan
 
 # Chosen on an H100, among tiles of 2048 to 8192 elements and strips of 64 to 512 bytes.
@@ -154,7 +154,8 @@ def _obstacle(x: Any, plan: ScanPlan) -> str | None:
 
 
 def _beats_xla(x: Any, plan: ScanPlan) -> bool:
-    return True
+    # XLA is at the limit on very short rows.
+    return bool(x.shape[plan.axis] >= 16 or math.prod(x.shape[plan.axis + 1 :]) >= WARP)
 
 
 cumsum: Callable[[jax.Array, ScanPlan], jax.Array] = Kernels(_cumsum, _obstacle, _beats_xla)

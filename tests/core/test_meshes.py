@@ -250,3 +250,11 @@ def test_a_back_end_that_cannot_run_raises_as_on_one_device():
 def test_reduced_axes_are_refused():
     with jax.set_mesh(mesh_of("explicit")), pytest.raises(TypeError, match="reshard"):
         jax.jit(lambda x: jaxops.cumsum(jax.sharding.reshard(x, P(reduced={"a"})), 1))(X)
+
+
+@pytest.mark.parametrize("kind", ["automatic", "explicit", "shard_map"])
+def test_pallas_is_partitioned_by_the_same_rule(pallas, kind):
+    names = ["resize.cubic", "cumsum.exclusive", "depth_to_space.CRD"]
+    results, found = run_sharded(pallas, kind, every_op("pallas", names), [X], [BATCH_AND_CHANNELS])
+    assert found == []
+    assert_close(results, {name: unsharded()[name] for name in names})

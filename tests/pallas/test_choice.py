@@ -1,7 +1,9 @@
 """When Pallas runs by default, and what it declines."""
 
+import json
 import sys
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -10,9 +12,10 @@ import pytest
 
 import jaxops
 from jaxops._core import backends, extension, pallas
-from jaxops._scan import pallas as scan_kernels
-from jaxops._scan.plan import ScanPlan
+from tests.pallas.workloads import each_workload, program
 from tests.runner import compiled_pallas_calls, custom_calls, interprets_pallas, lowered_for_cuda
+
+FIGURES = Path(__file__).parents[2] / "docs/figures/fallbacks.json"
 
 
 def array(*shape, dtype="float32"):
@@ -90,13 +93,20 @@ def test_a_jax_without_the_dialect_gets_xla(bare_gpu, monkeypatch):
 
 
 def test_an_export_gets_xla(bare_gpu):
-    implementations = {"pallas": scan_kernels.cumsum, "xla": object()}
-    plan = ScanPlan(1, exclusive=False, reverse=False, dtype=ROWS.dtype)
-    for exporting, name in [(False, "pallas"), (True, "xla")]:
-        chosen = backends.implementation_for(
-            implementations, None, [ROWS], plan, on_cuda=True, exporting=exporting
-        )
-        assert chosen is implementations[name]
+    assert picks_pallas(along_rows, ROWS)
+    exported = jax.export.export(jax.jit(along_rows), platforms=["cuda"])(ROWS)
+    assert "custom_call" not in exported.mlir_module()
+
+
+@each_workload
+def test_the_default_follows_the_figures(bare_gpu, section, w):
+    rows = json.loads(FIGURES.read_text())["sections"][section]
+    rows = [row for row in rows if row["workload"] == w.name]
+    assert rows
+    for row in rows:
+        lead = row["results"]["xla"]["us"] / row["results"]["pallas"]["us"]
+        picked = picks_pallas(*program(section, w, row["direction"], None))
+        assert lead > 1 if picked else lead < 1.25, row
 
 
 def doubled(x, backend):

@@ -24,8 +24,8 @@ def blended(down, x, across):
 
 @pytest.mark.parametrize("preset", distinct_presets(), ids=str)
 def test_forward_and_gradient(run, preset):
-    # XLA takes long to compile, and has one code path for all sizes.
-    cases = CASES[-1:] if run.backend == "xla" else CASES
+    # XLA and Pallas take long to compile each size. The last case both grows and shrinks.
+    cases = CASES if run.backend == "cuda" else CASES[-1:]
     images = [random((2, *shape, 3), "float32") for shape, _ in cases]
     cotangents = [random((2, *size, 3), "float32", seed=1) for _, size in cases]
 
