@@ -32,8 +32,10 @@ def _along_last_axis(x, size, scale, method, flags):
         return x[..., interpolate(positions, mode=method, **extent).ravel().long()]
     rows = x.reshape(-1, 1, 1, x.shape[-1])
     resized = interpolate(rows, mode=torch_mode(method, 2), **extent, **flags)
-    if flags.get("antialias") and resized.shape == rows.shape:
-        return x  # As its forward pass does, whatever the scale. Its own gradient still filters.
+    if x.requires_grad and resized.shape == rows.shape:
+        # Where a scale keeps the length, PyTorch's gradient is not that of its forward pass.
+        identity = torch.eye(x.shape[-1], dtype=x.dtype)
+        return x @ _along_last_axis(identity, size, scale, method, flags)
     return resized.reshape(*x.shape[:-1], -1)
 
 
