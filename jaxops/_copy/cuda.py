@@ -1,34 +1,22 @@
 """The CUDA back end: the `jaxops_copy_v1` and `jaxops_overlap_add_v1` custom calls."""
 
 import math
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._copy.plan import Axis, CopyPlan, Walk, nested_groups
+from jaxops._copy.levels import Level, arrange, lone
+from jaxops._copy.plan import Axis, CopyPlan, Walk
 from jaxops._copy.views import may_overlap
 from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
 from jaxops._descriptors.tensor import contiguous_strides
 
 COPY_TARGET = "jaxops_copy_v1"
 OVERLAP_ADD_TARGET = "jaxops_overlap_add_v1"
-SUMMING_LEVELS = 3
 # A thread sums a broadcast alone, so a longer one is summed in stages, as a tree.
 BROADCAST_TERMS = 64
 _SUMMED_BY_KERNELS = {"float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
-
-
-class Level(NamedTuple):
-    """One digit of a position in the result. docs/architecture.md defines the fields."""
-
-    stride: int
-    windows: int
-    step: int
-    length: int
-    window_stride: int
-    element_stride: int
 
 
 def _integers(rows: object) -> np.ndarray:
@@ -60,48 +48,6 @@ def _call_copy(plan: CopyPlan, src: jax.Array, dst: jax.Array | None = None) -> 
     )
 
 
-def _lone(axis: Axis) -> Level:
-    return Level(axis.target_stride, 1, axis.length, axis.length, 0, axis.source_stride)
-
-
-def _windows(group: list[Axis]) -> tuple[Axis, Axis] | None:
-    """The two axes with the most elements that are the positions and the inside of windows."""
-    pairs = [
-        (group[i], group[j])
-        for i in range(len(group))
-        for j in range(len(group))
-        if i != j and group[i].target_stride % group[j].target_stride == 0
-    ]
-    return max(
-        pairs, key=lambda p: (p[0].length * p[1].length, -abs(p[1].source_stride)), default=None
-    )
-
-
-def arrange(walk: Walk, size: int) -> tuple[list[Level], list[Axis]]:
-    """The axes as levels, and those left over, whose every index the kernel has to try."""
-    levels, repeats, spare = [], [], SUMMING_LEVELS
-    for members in reversed(nested_groups(walk.lengths, walk.target_strides)):
-        group = [walk.axes[member] for member in members]
-        if spare and (pair := _windows(group)):
-            (count, across, far), (length, within, near) = pair
-            levels.append(Level(near, count, far // near, length, across, within))
-            taken = list(pair)
-            spare -= 1
-        else:
-            taken = [max(group)]
-            levels.append(_lone(taken[0]))
-        for axis in taken:
-            group.remove(axis)
-        repeats += group
-    for axis in sorted((axis for axis in walk.axes if axis.target_stride == 0), reverse=True):
-        if spare:
-            levels.append(Level(size, axis.length, 0, 1, 0, axis.source_stride))
-            spare -= 1
-        else:
-            repeats.append(axis)
-    return levels[::-1], repeats
-
-
 def _call_overlap_add(
     x: jax.Array,
     result: jax.ShapeDtypeStruct,
@@ -128,7 +74,7 @@ def _shorten(x: jax.Array, batch_rank: int, walk: Walk, long: Axis) -> tuple[jax
     shape[place] = -(-long.length // BROADCAST_TERMS)
     shape[place] += -shape[place] % 8 if shape[place] > 8 else 0  # Keeps vectors whole.
     strides = contiguous_strides(shape)
-    levels = [_lone(a._replace(target_stride=s)) for a, s in zip(axes, strides, strict=True)]
+    levels = [lone(a._replace(target_stride=s)) for a, s in zip(axes, strides, strict=True)]
     levels[place] = Level(strides[place], long.length, 0, shape[place], 0, long.source_stride)
     result = jax.ShapeDtypeStruct((*x.shape[:batch_rank], *shape), sum_dtype(x.dtype))
     partial = _call_overlap_add(x, result, batch_rank, Walk((), walk.source_offset, 0), levels, [])

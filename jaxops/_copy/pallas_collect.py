@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxops._copy.cuda import Level, arrange
+from jaxops._copy.levels import Level, arrange
 from jaxops._copy.pallas_move import vector_length
 from jaxops._copy.plan import Axis, Walk
 from jaxops._core.dtypes import sum_dtype
