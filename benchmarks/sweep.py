@@ -22,7 +22,7 @@ from benchmarks.workloads import ResizeWorkload, Workload
 
 FAMILIES = {"resize": resize, "cumsum": cumsum, "copy": copies}
 WORST = 10
-# A table costs the host about a second and 300 MB for each million rows.
+# Longer tables take the host minutes, and can exhaust its memory.
 MOST_TABLE_ROWS = 2**23
 
 

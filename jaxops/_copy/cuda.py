@@ -16,6 +16,8 @@ COPY_TARGET = "jaxops_copy_v1"
 OVERLAP_ADD_TARGET = "jaxops_overlap_add_v1"
 # A thread sums a broadcast alone, so a longer one is summed in stages, as a tree.
 BROADCAST_TERMS = 64
+# Along the source's rows it must be shorter still, or neighbouring threads read too far apart.
+CONTIGUOUS_TERMS = 12
 _SUMMED_BY_KERNELS = {"float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
 
 
@@ -66,13 +68,26 @@ def _call_overlap_add(
     )
 
 
-def _shorten(x: jax.Array, batch_rank: int, walk: Walk, long: Axis) -> tuple[jax.Array, Walk]:
+def _next_stage(walk: Walk) -> tuple[Axis, int] | None:
+    """A broadcast axis that is too long for one pass, and the partial sums to leave of it."""
+    broadcast = [axis for axis in walk.axes if axis.target_stride == 0]
+    contiguous = [a for a in broadcast if abs(a.source_stride) == 1 and a.length > CONTIGUOUS_TERMS]
+    if not contiguous and math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
+        return None
+    axis = max(contiguous or broadcast)
+    fewest = 1 if not contiguous else 4 if axis.length < 32 else 8
+    sums = max(-(-axis.length // BROADCAST_TERMS), fewest)
+    return axis, sums + (-sums % 8 if sums > 8 else 0)  # Keeps vectors whole.
+
+
+def _shorten(
+    x: jax.Array, batch_rank: int, walk: Walk, long: Axis, sums: int
+) -> tuple[jax.Array, Walk]:
     """Partial sums along a broadcast axis, as a dense array in the source's order."""
     axes = sorted(walk.axes, key=lambda axis: -abs(axis.source_stride))
     place = axes.index(long)
     shape = [axis.length for axis in axes]
-    shape[place] = -(-long.length // BROADCAST_TERMS)
-    shape[place] += -shape[place] % 8 if shape[place] > 8 else 0  # Keeps vectors whole.
+    shape[place] = sums
     strides = contiguous_strides(shape)
     levels = [lone(a._replace(target_stride=s)) for a, s in zip(axes, strides, strict=True)]
     levels[place] = Level(strides[place], long.length, 0, shape[place], 0, long.source_stride)
@@ -85,11 +100,8 @@ def _shorten(x: jax.Array, batch_rank: int, walk: Walk, long: Axis) -> tuple[jax
 def _overlap_add(x: jax.Array, plan: CopyPlan) -> jax.Array:
     shape, dtype = plan.output_shape(x.shape), x.dtype
     walk, batch_rank = plan.walk, len(plan.batch_shape(x.shape))
-    while True:
-        broadcast = [axis for axis in walk.axes if axis.target_stride == 0]
-        if math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
-            break
-        x, walk = _shorten(x, batch_rank, walk, max(broadcast))
+    while stage := _next_stage(walk):
+        x, walk = _shorten(x, batch_rank, walk, *stage)
     result = jax.ShapeDtypeStruct(shape, x.dtype)
     sums = _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, plan.target_size))
     return sums.astype(dtype)

@@ -1,5 +1,6 @@
 """The CUDA back end: packs a plan's tables for the `jaxops_resize_v1` custom call."""
 
+import math
 from typing import Any
 
 import jax
@@ -11,6 +12,8 @@ from jaxops._resize.table import Fold, Table
 
 TARGET = "jaxops_resize_v1"
 AXES_PER_CALL = 3
+# The tiled kernels sum at most this many rows into one. Beyond it, two calls are far faster.
+MOST_ROWS_SUMMED = 640
 TAP_GROUP = 4
 _SUMMED_BY_KERNELS = {
     "uint8",
@@ -58,11 +61,18 @@ def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dic
     return (starts, weights), attributes
 
 
-def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
+def _axes_per_call(plan: ResizePlan) -> int:
+    is_volume = len(plan.axes) == AXES_PER_CALL and not plan.moves_bits
+    if is_volume and math.prod(axis.table().width for axis in plan.axes[:2]) > MOST_ROWS_SUMMED:
+        return AXES_PER_CALL - 1
+    return AXES_PER_CALL
+
+
+def _call_kernels(x: jax.Array, plan: ResizePlan, axes_per_call: int) -> jax.Array:
     # Shrinking first keeps what passes between the calls small.
     axes = sorted(plan.axes, key=lambda a: a.outputs / a.inputs)
-    for first in range(0, len(axes), AXES_PER_CALL):
-        part = ResizePlan.of(axes[first : first + AXES_PER_CALL])
+    for first in range(0, len(axes), axes_per_call):
+        part = ResizePlan.of(axes[first : first + axes_per_call])
         operands, attributes = pack(part, x.dtype)
         result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
         x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
@@ -70,11 +80,12 @@ def _call_kernels(x: jax.Array, plan: ResizePlan) -> jax.Array:
 
 
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
+    per_call = _axes_per_call(plan)
     if plan.moves_bits:
         # XLA packs narrower types several to a byte.
         direct = bit_width(x.dtype) >= 8
     else:
-        direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= AXES_PER_CALL
+        direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= per_call
     if direct:
-        return _call_kernels(x, plan)
-    return rounded_once(lambda x: _call_kernels(x.astype(sum_dtype(x.dtype)), plan), x)
+        return _call_kernels(x, plan, per_call)
+    return rounded_once(lambda x: _call_kernels(x.astype(sum_dtype(x.dtype)), plan, per_call), x)

@@ -10,6 +10,7 @@ import pytest
 
 from tests import emulator, reference
 from tests.resize import frameworks
+from tests.runner import custom_calls
 
 DTYPES = ["uint8", *reference.FLOATS]
 
@@ -62,7 +63,8 @@ GROUPS = {
         Case((6, 40, 9, 3), (6, 4, 50, 3)),
         Case((2, 4, 40, 5, 1), (2, 21, 5, 37, 1)),
     ],
-    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 2, 1), (1, 41, 40, 39, 1))],
+    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 1), (1, 700, 61, 1))],
+    "two calls": [Case((1, 2, 2, 2, 1), (1, 41, 40, 39, 1))],
 }
 # The same rows with only their own axis resized, so that the walk is along the batch.
 GROUPS |= {
@@ -173,3 +175,10 @@ def test_emulated_cases_reach_every_kernel(emulated):
 
     # direct_nearest, the one kernel that is no template, needs the sizes of test_large.py.
     assert launched == emulator.kernel_templates("resize")
+
+
+@pytest.mark.parametrize(("length", "count"), [(48, 1), (64, 2)])
+def test_a_volume_takes_two_calls_only_for_very_wide_bands(emulated, length, count):
+    x = jax.ShapeDtypeStruct((length,) * 3, "float32")
+    function = jax.jit(lambda x: emulated.resize(x, (8, 8, 8), "cubic", antialias=True))
+    assert custom_calls(function.lower(x)) == count
