@@ -110,7 +110,7 @@ def test_an_array_is_read_before_it_is_written(run, length):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_donated_destination_is_written_in_place(run, dtype):
-    if (run.backend, dtype, jax.default_backend()) == ("xla", "bfloat16", "cpu"):
+    if run.backend != "cuda" and (dtype, jax.default_backend()) == ("bfloat16", "cpu"):
         pytest.skip("on the CPU, XLA keeps the bits of narrow floats only through a copy")
 
     def write(base, src):
