@@ -156,7 +156,9 @@ def test_a_program_for_many_devices(emulated, kind, batch, stays_sharded):
     if kind == "shard_map":
         function = jax.shard_map(function, mesh=mesh, in_specs=jax.P("d"), out_specs=jax.P("d"))
     shape = (*jax.export.symbolic_shape(batch), *SHAPE[1:])
-    exported = round_trip(function, jax.ShapeDtypeStruct(shape, x.dtype, sharding=sharding))
+    exported = round_trip(
+        function, jax.ShapeDtypeStruct(shape, x.dtype, sharding=sharding), platforms=["cpu"]
+    )
     program = jax.jit(exported.call).lower(x).compile()
     assert exported.nr_devices == 8
     assert (collectives(program) == []) == stays_sharded
