@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import Enum
 
 import jax
-import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxops._core.arguments import plain_array
 from jaxops._core.backends import requested_backend
 from jaxops._core.labels import Label
 from jaxops._resize.convention import Convention, Request
@@ -59,13 +59,11 @@ def resize(
         >>> jaxops.resize(jnp.array([0.0, 4.0]), (4,))
         Array([0., 1., 3., 4.], dtype=float32)
     """
-    x = jnp.asarray(x)
+    x = plain_array("x", x)
     convention = convention_for(like)
     method = method_for(convention, method)
     align_corners = flag_for(convention, method, "align_corners", align_corners)
     antialias = flag_for(convention, method, "antialias", antialias)
-    if jnp.issubdtype(x.dtype, jax.dtypes.extended):
-        raise TypeError(f"x has dtype {x.dtype}. Resize jax.random.key_data(x) instead.")
     if x.dtype == bool and not method.startswith("nearest"):
         raise TypeError(
             f"method={method!r} cannot blend an array of dtype bool. "

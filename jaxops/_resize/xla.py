@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
+from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops._resize.table import Table
 
@@ -19,13 +19,11 @@ ArrayLike = jax.Array | np.ndarray
 
 
 def _take(x: jax.Array, indices: ArrayLike, axis: int) -> jax.Array:
-    bits = bit_width(x.dtype)
-    if jnp.issubdtype(x.dtype, jnp.floating) and bits in (8, 16):
-        # On the CPU, XLA would first widen the whole array, which is slow and alters NaNs.
-        taken = _take(lax.bitcast_convert_type(x, jnp.dtype(f"uint{bits}")), indices, axis)
-        return lax.bitcast_convert_type(taken, x.dtype)
-    selection = x.at[(slice(None),) * axis + (indices,)]
-    return selection.get(mode="promise_in_bounds", wrap_negative_indices=False)
+    def gather(x: jax.Array) -> jax.Array:
+        selection = x.at[(slice(None),) * axis + (indices,)]
+        return selection.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return moving_bits(gather, x)
 
 
 def _unfolded(table: Table, dtype: np.dtype) -> tuple[ArrayLike, ArrayLike]:
