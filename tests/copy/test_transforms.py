@@ -111,7 +111,8 @@ def test_a_nan_reaches_only_its_own_element(run):
 def test_gradients_repeat_their_bits_and_scatter_nothing(run, shape, strides):
     cotangent = random(shape).astype(np.float32)
     program = run.compile(pullback(run, "float32", 7000, shape, strides), cotangent)
-    assert not any(f" {op}(" in program.as_text() for op in ("scatter", "reduce"))
+    if not run.interpreted:  # Pallas's interpreter turns every store into a scatter.
+        assert not any(f" {op}(" in program.as_text() for op in ("scatter", "reduce"))
     for a, b in itertools.pairwise(program(cotangent) for _ in range(5)):
         assert_same_bits(a, b)
 
