@@ -17,12 +17,12 @@ from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
 RADIX = 16
 
 
-def _pad(x: jax.Array, axis: int, low: int, high: int, between: int = 0) -> jax.Array:
+def _pad(x: jax.Array, axis: int, low: int, high: int) -> jax.Array:
     """Negative amounts cut."""
     axis %= x.ndim
     if low < 0 or high < 0:
         x = lax.slice_in_dim(x, max(-low, 0), x.shape[axis] - max(-high, 0), axis=axis)
-    amounts = (max(low, 0), max(high, 0), between)
+    amounts = (max(low, 0), max(high, 0), 0)
     padding = [amounts if a == axis else (0, 0, 0) for a in range(x.ndim)]
     return lax.pad(x, np.zeros((), x.dtype), padding) if any(amounts) else x
 
