@@ -4,33 +4,28 @@ import ctypes
 import functools
 import subprocess
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import torch
 
 import jaxops
-from benchmarks.operands import Call, Contender, jax_contender, random_tensor
+from benchmarks.operands import Call, Contender, compiled_contender, random_tensor
+from benchmarks.programs import Function
 from benchmarks.workloads import CumsumWorkload
 
 
-def _with_jaxops(w: CumsumWorkload, x: jax.Array) -> jax.Array:
-    return jaxops.cumsum(x, w.axis, exclusive=w.exclusive, reverse=w.reverse, backend="cuda")
+def with_jaxops(backend: str) -> Function:
+    return lambda x, w: jaxops.cumsum(
+        x, w.axis, exclusive=w.exclusive, reverse=w.reverse, backend=backend
+    )
 
 
-def _with_lax(w: CumsumWorkload, x: jax.Array) -> jax.Array:
+def _with_lax(x: jax.Array, w: CumsumWorkload) -> jax.Array:
     """Inclusive even where the workload is not, which spares the peer a shift."""
     return jax.lax.cumsum(x.astype(w.result_dtype), w.axis, w.reverse)
-
-
-def _compiled(scan: Callable[..., jax.Array], w: CumsumWorkload) -> Contender:
-    with jax.enable_x64(w.needs_x64):
-        x = jax.ShapeDtypeStruct(w.shape, jnp.dtype(w.dtype))
-        return jax_contender({"forward": jax.jit(partial(scan, w)).lower(x).compile()})
 
 
 def _with_torch(w: CumsumWorkload) -> dict[str, Call]:
@@ -69,9 +64,9 @@ def _with_cub(w: CumsumWorkload) -> dict[str, Call]:
 
 def contenders(workloads: list[CumsumWorkload], *, peers: bool) -> list[dict[str, Contender]]:
     def of_one(w: CumsumWorkload) -> dict[str, Contender]:
-        found = {"jaxops": _compiled(_with_jaxops, w)}
+        found = {"jaxops": compiled_contender(with_jaxops("cuda"), w)}
         if peers:
-            found["jax.lax.cumsum"] = _compiled(_with_lax, w)
+            found["jax.lax.cumsum"] = compiled_contender(_with_lax, w)
             found["torch"] = partial(_with_torch, w)
         if peers and len(w.shape) == 1 and w.dtype in ("float32", "int32"):
             found["CUB"] = partial(_with_cub, w)

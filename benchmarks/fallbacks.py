@@ -16,10 +16,10 @@ import jax
 import torch
 
 import jaxops
-from benchmarks import copies, resize_jax, workloads
+from benchmarks import copies, cumsum, resize_jax, workloads
 from benchmarks.gpu_clock import copy_bytes_per_microsecond
 from benchmarks.operands import Contender, jax_contender
-from benchmarks.programs import Function, compile_program
+from benchmarks.programs import compile_program
 
 BACKENDS = ("pallas", "xla")
 COMPILING_THREADS = 8
@@ -27,23 +27,12 @@ COMPILING_THREADS = 8
 Programs = dict[str, dict[str, jax.stages.Compiled]]
 
 
-def _cumsum(backend: str) -> Function:
-    return lambda x, w: jaxops.cumsum(
-        x, w.axis, exclusive=w.exclusive, reverse=w.reverse, backend=backend
-    )
-
-
 FUNCTIONS = {
     "resize": resize_jax.with_jaxops,
-    "cumsum": _cumsum,
+    "cumsum": cumsum.with_jaxops,
     "depth_to_space": copies.with_jaxops,
     "as_strided": copies.with_jaxops,
 }
-
-
-def _directions(op: str, w: workloads.Workload) -> tuple[str, ...]:
-    # The gradient of a cumsum is a cumsum.
-    return ("forward",) if op == "cumsum" else w.directions
 
 
 def compile_section(section: str) -> list[tuple[Any, Programs]]:
@@ -52,7 +41,7 @@ def compile_section(section: str) -> list[tuple[Any, Programs]]:
     def of_one(w: workloads.Workload) -> tuple[Any, Programs]:
         programs: Programs = {backend: {} for backend in BACKENDS}
         for backend, found in programs.items():
-            for direction in _directions(op, w):
+            for direction in w.directions:
                 try:
                     with jax.enable_x64(w.needs_x64):
                         found[direction] = compile_program(FUNCTIONS[op](backend), w, direction)

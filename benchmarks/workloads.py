@@ -58,6 +58,11 @@ class CumsumWorkload(Workload):
     reverse: bool = False
 
     @property
+    def directions(self) -> tuple[str, ...]:
+        """The gradient of a cumsum is a cumsum."""
+        return ("forward",)
+
+    @property
     def result_dtype(self) -> str:
         return "int32" if self.dtype == "bool" else self.dtype
 

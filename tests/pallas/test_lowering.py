@@ -15,7 +15,9 @@ def kernels_for_cuda(function, *args):
 
 @each_workload
 def test_no_workload_is_declined(section, w):
-    for direction in w.directions:
+    # A cumsum's gradient is not timed, but it must lower.
+    is_differentiable = jax.numpy.issubdtype(w.dtype, jax.numpy.inexact)
+    for direction in ["forward", "gradient"] if is_differentiable else ["forward"]:
         assert kernels_for_cuda(*program(section, w, direction, "pallas")) > 0
 
 
