@@ -6,6 +6,7 @@ import numpy as np
 
 import jaxops
 
+TRITON_TARGET = "__gpu$xla.gpu.triton"
 # An interpreted kernel takes far longer to compile than to run.
 QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):
@@ -17,7 +18,7 @@ def custom_calls(lowered):
 
 
 def compiled_pallas_calls(lowered):
-    return lowered.as_text().count("custom_call @__gpu$xla.gpu.triton")
+    return lowered.as_text().count(f"custom_call @{TRITON_TARGET}")
 
 
 def interprets_pallas(lowered):
@@ -26,7 +27,7 @@ def interprets_pallas(lowered):
     return named and not compiled_pallas_calls(lowered)
 
 
-def _an_h100():
+def an_h100():
     """From JAX 0.11 on, the dialect asks which GPU it lowers for."""
     if jax.__version_info__ < (0, 11):
         return contextlib.nullcontext()
@@ -35,7 +36,7 @@ def _an_h100():
 
 
 def lowered_for_cuda(function, *args):
-    with _an_h100():
+    with an_h100():
         return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
 
 

@@ -8,18 +8,19 @@ from jax.sharding import AxisType, NamedSharding
 import jaxops
 from jaxops import compat
 from tests import emulator
-from tests.core.ops import OPS, SHAPE, every_op
+from tests.core.ops import OPS, SHAPE, every_op, one_of_each_family, with_gradient
 from tests.core.test_meshes import assert_close, collectives
 from tests.programs import stored
 from tests.reference import random
+from tests.runner import TRITON_TARGET, an_h100
 
 ALLOWED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in emulator.TARGETS]
 (BATCH,) = jax.export.symbolic_shape("batch")
 IMAGES = jax.ShapeDtypeStruct((BATCH, 4, 6, 8), np.float64)
 
 
-def round_trip(function, x, vjp_order=0, **options):
-    exported = jax.export.export(jax.jit(function), disabled_checks=ALLOWED, **options)(x)
+def round_trip(function, x, vjp_order=0, checks=ALLOWED, **options):
+    exported = jax.export.export(jax.jit(function), disabled_checks=checks, **options)(x)
     return jax.export.deserialize(exported.serialize(vjp_order))
 
 
@@ -130,6 +131,16 @@ def test_xla_needs_no_flag_on_any_platform():
     exported = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])(IMAGES)
     x = random((2, *IMAGES.shape[1:]))
     assert_close(exported.call(x), function(x))
+
+
+def test_pallas_by_name_with_static_shapes(pallas, xla):
+    function, x = with_gradient(one_of_each_family("pallas")), random((2, 5, 3))
+    checks = [jax.export.DisabledSafetyCheck.custom_call(TRITON_TARGET)]
+    exported = round_trip(function, x, checks=checks)
+    assert_close(pallas(exported.call, x), xla(with_gradient(one_of_each_family("xla")), x))
+    with an_h100():
+        text = round_trip(function, x, checks=checks, platforms=["cuda"]).mlir_module()
+    assert text.count(f"custom_call @{TRITON_TARGET}") == 6  # Three ops, both ways.
 
 
 def test_a_program_for_one_device_holds_no_callback(exportable):
