@@ -11,7 +11,7 @@ from jaxops._copy.pallas_collect import Collection, collect
 from jaxops._copy.pallas_move import move
 from jaxops._copy.plan import Axis, CopyPlan, Walk, nested_groups
 from jaxops._copy.views import may_overlap
-from jaxops._core.pallas import Kernels, array_obstacle, moving
+from jaxops._core.pallas import Kernels, dtype_obstacle, moving
 
 # The kernel has a load for each, so this bounds the time to compile.
 MOST_TERMS = 64
@@ -53,7 +53,7 @@ def _copy(x: jax.Array, plan: CopyPlan) -> jax.Array:
 def _copy_obstacle(x: Any, plan: CopyPlan) -> str | None:
     shape = plan.output_shape(x.shape)
     sums = plan.target.size > 0 and may_overlap(plan.target)
-    if obstacle := array_obstacle([x.shape, shape], x.dtype, sums=sums):
+    if obstacle := dtype_obstacle(x.dtype, sums=sums):
         return obstacle
     if sums and not jnp.issubdtype(x.dtype, jnp.floating):
         return f"its kernel adds the overlaps of floats only, and not of dtype {x.dtype}"
@@ -77,7 +77,7 @@ def _update(src: jax.Array, dst: jax.Array, plan: CopyPlan) -> jax.Array:
 
 
 def _update_obstacle(src: Any, dst: Any, plan: CopyPlan) -> str | None:
-    return array_obstacle([src.shape, dst.shape], dst.dtype, sums=False)
+    return dtype_obstacle(dst.dtype, sums=False)
 
 
 def _update_beats_xla(src: Any, dst: Any, plan: CopyPlan) -> bool:

@@ -65,18 +65,22 @@ def implementation_for(
     *,
     on_cuda: bool,
     exporting: bool = False,
+    devices: int = 1,
 ) -> Callable[..., jax.Array]:
-    """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform."""
+    """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform.
+
+    With several `devices` the arrays are yet to be cut, and only what no cut can mend raises.
+    """
     backend = backend_for(requested, on_cuda=on_cuda)
     kernels = cast(pallas.Kernels, implementations["pallas"])
-    if backend == "pallas" and (obstacle := kernels.obstacle(*arrays, plan)):
+    if backend == "pallas" and (obstacle := kernels.declines(arrays, plan, devices)):
         raise BackendUnavailableError(
             f"backend='pallas' cannot run: {obstacle}. Use 'xla', or leave the back end unset."
         )
     # JAX does not promise that a later release can open an exported Triton kernel.
     if not requested and backend == "xla" and on_cuda and not exporting and pallas.cuda_device():
         _warn_of_missing_extension()
-        obstacle = obstacle_to("pallas", on_cuda=True) or kernels.obstacle(*arrays, plan)
+        obstacle = obstacle_to("pallas", on_cuda=True) or kernels.declines(arrays, plan)
         if not obstacle and kernels.beats_xla(*arrays, plan):
             return kernels
     return implementations[backend]

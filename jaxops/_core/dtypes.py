@@ -51,10 +51,13 @@ def moving_bits(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.A
     return lax.bitcast_convert_type(function(*words), dtype)
 
 
-def widened(function: Callable[[jax.Array], jax.Array], x: jax.Array, dtype: np.dtype) -> jax.Array:
-    """`function` in 32 bits or more, as `dtype`. Floats are rounded once, and integers wrap."""
+def wide_dtype(dtype: np.dtype) -> np.dtype:
+    """`dtype` in 32 bits or more. Unlike `sum_dtype`, it keeps integers whole."""
     if jnp.issubdtype(dtype, jnp.inexact):
-        wide = sum_dtype(dtype)
-    else:
-        wide = dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
-    return function(x.astype(wide)).astype(dtype)
+        return sum_dtype(dtype)
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+
+
+def widened(function: Callable[[jax.Array], jax.Array], x: jax.Array, dtype: np.dtype) -> jax.Array:
+    """`function` in `wide_dtype`, as `dtype`. Floats are rounded once, and integers wrap."""
+    return function(x.astype(wide_dtype(dtype))).astype(dtype)

@@ -62,8 +62,9 @@ def lower(
     by_types = explicit_mesh.can_partition(result)
     all_explicit = by_types and not result.sharding.mesh.auto_axes
     if not all_explicit and (devices := automatic_mesh.devices_to_partition_over(ctx)):
-        if backend == "cuda":
-            choose(operands, plan)  # Raised from XLA's callback, the error would lose its type.
+        if backend in ("cuda", "pallas"):
+            # Raised from XLA's callback, the error would lose its type.
+            choose(operands, plan, devices=len(devices))
         identity = plan, backend, _installation()
         return automatic_mesh.lower(ctx, values, run_shard, seams(), devices, label, identity)
     uncut = functools.partial(run_shard, ())

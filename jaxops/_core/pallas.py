@@ -54,13 +54,17 @@ def cuda_device() -> Any:
         return None
 
 
-def array_obstacle(shapes: Sequence[Sequence[Any]], dtype: np.dtype, *, sums: bool) -> str | None:
-    """Why a kernel cannot move, or sum, arrays of these shapes."""
+def _shape_obstacle(shapes: Sequence[Sequence[Any]], devices: int) -> str | None:
     for shape in shapes:
         if any(map(jax.export.is_symbolic_dim, shape)):
             return f"the shape {shape} is symbolic, and a grid must be static"
-        if math.prod(shape) > MAX_ELEMENTS:
-            return f"the shape {shape} has over {MAX_ELEMENTS} elements, too many to index"
+        if math.prod(shape) > (most := MAX_ELEMENTS * devices):
+            return f"the shape {shape} has over {most} elements, too many to index"
+    return None
+
+
+def dtype_obstacle(dtype: np.dtype, *, sums: bool) -> str | None:
+    """Why a kernel cannot move, or sum, arrays of this dtype."""
     if jnp.issubdtype(dtype, jnp.complexfloating) or bit_width(dtype) < 8:
         return f"Triton cannot address arrays of dtype {dtype}"
     if sums and _is_float(dtype, bits=8):
@@ -184,8 +188,13 @@ class Kernels:
     """An op's Pallas back end. Each function takes `(*arrays, plan)`."""
 
     run: Callable[..., jax.Array]
-    obstacle: Callable[..., str | None]  # Why it declines these shapes and dtypes.
+    obstacle: Callable[..., str | None]  # Why it declines, besides the shapes that all do.
     beats_xla: Callable[..., bool]  # Whether shapes of this kind measured faster.
 
     def __call__(self, *arguments: Any) -> jax.Array:
         return self.run(*arguments)
+
+    def declines(self, arrays: Sequence[Any], plan: Any, devices: int = 1) -> str | None:
+        """Why it cannot run, however the arrays are shared among `devices`."""
+        shapes = [*(x.shape for x in arrays), plan.output_shape(arrays[0].shape)]
+        return _shape_obstacle(shapes, devices) or self.obstacle(*arrays, plan)

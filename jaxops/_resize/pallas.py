@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxops._core.dtypes import sum_dtype
-from jaxops._core.pallas import Kernels, array_obstacle, moving
+from jaxops._core.pallas import Kernels, dtype_obstacle, moving
 from jaxops._core.tiles import (
     VECTOR_BYTES,
     WARP,
@@ -39,7 +39,8 @@ LONG_RUN = 256
 def _passes(plan: ResizePlan) -> list[Sequence[AxisPlan]]:
     if plan.moves_bits:
         return [plan.axes]
-    # Gathers along inner axes are the slowest, so they get the smallest arrays.
+    # Gathers along inner axes are the slowest, so they get the smallest arrays. And with shrinking
+    # first, nothing between the passes is too large to index if the input and the result are not.
     shrinking = [a for a in plan.axes if a.outputs <= a.inputs]
     growing = [a for a in plan.axes if a.outputs > a.inputs]
     passes: list[list[AxisPlan]] = []
@@ -127,13 +128,11 @@ def _resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
 
 
 def _obstacle(x: Any, plan: ResizePlan) -> str | None:
-    # Shrinking comes first, so nothing between the passes is larger than these.
-    shapes = x.shape, plan.output_shape(x.shape)
     if plan.moves_bits:
-        return array_obstacle(shapes, x.dtype, sums=False)
+        return dtype_obstacle(x.dtype, sums=False)
     if jnp.issubdtype(x.dtype, jnp.integer) and sum_dtype(x.dtype) != np.float32:
         return f"its kernel rounds integers from float32, which cannot hold dtype {x.dtype}"
-    return array_obstacle(shapes, x.dtype, sums=True)
+    return dtype_obstacle(x.dtype, sums=True)
 
 
 def _beats_xla(x: Any, plan: ResizePlan) -> bool:

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.dtypes import sum_dtype
-from jaxops._core.pallas import Buffer, Kernels, Launch, array_obstacle
+from jaxops._core.dtypes import wide_dtype
+from jaxops._core.pallas import Buffer, Kernels, Launch, dtype_obstacle
 from jaxops._core.tiles import WARP, Span, digits, every, power_above, ramp, snug_extent
 from jaxops._scan.plan import ScanPlan
 
@@ -64,12 +64,6 @@ def tiling_for(shape: tuple[int, ...], axis: int, itemsize: int) -> Tiling:
     return Tiling(lines, rows, columns, steps, min(WARPS, max(1, tile // 256)))
 
 
-def _wide(dtype: np.dtype) -> np.dtype:
-    if jnp.issubdtype(dtype, jnp.floating):
-        return sum_dtype(dtype)
-    return dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
-
-
 class _Segment:
     """What one block reads and writes. Rows count in the order of the sum."""
 
@@ -114,7 +108,7 @@ def _sum_segments(tiling: Tiling, plan: ScanPlan, block: jax.Array, x: Buffer, y
 
 def _scan(tiling: Tiling, plan: ScanPlan, block: jax.Array, x: Buffer, *rest: Buffer) -> None:
     *starts, y = rest
-    segment, wide = _Segment(block, tiling, plan), _wide(plan.dtype)
+    segment, wide = _Segment(block, tiling, plan), wide_dtype(plan.dtype)
 
     def write(step: Any, terms: jax.Array, before: jax.Array) -> jax.Array:
         terms = terms.astype(wide)
@@ -142,7 +136,7 @@ def _cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
     blocks, operands = math.prod(tiling.grid), [x]
     if tiling.segments > 1:
         shape = (tiling.lines.length, tiling.segments, tiling.columns.length)
-        kernel, wide = partial(_sum_segments, tiling, plan), _wide(plan.dtype)
+        kernel, wide = partial(_sum_segments, tiling, plan), wide_dtype(plan.dtype)
         sums = Launch("cumsum_segments", kernel, blocks, tiling.warps, shape, wide)(x)
         operands.append(_cumsum(sums, ScanPlan(1, exclusive=True, reverse=False, dtype=wide)))
     kernel = partial(_scan, tiling, plan)
@@ -150,7 +144,7 @@ def _cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
 
 
 def _obstacle(x: Any, plan: ScanPlan) -> str | None:
-    return array_obstacle([x.shape], plan.dtype, sums=True)
+    return dtype_obstacle(plan.dtype, sums=True)
 
 
 def _beats_xla(x: Any, plan: ScanPlan) -> bool:

@@ -23,6 +23,7 @@ AXIS_TYPES = {
     "mixed": (AxisType.Explicit, AxisType.Auto),
     "shard_map": (AxisType.Auto, AxisType.Auto),
 }
+BATCH = P("a")
 BATCH_AND_CHANNELS = P("a", None, None, "b")
 COLLECTIVE = r"= (\S+|\(.*?\)) (all-[a-z-]+|collective-[a-z-]+|reduce-scatter|send|recv)\("
 
@@ -245,6 +246,51 @@ def test_a_back_end_that_cannot_run_raises_as_on_one_device():
     x = jax.device_put(X, NamedSharding(mesh_of("automatic"), P("a")))
     with pytest.raises(jaxops.BackendUnavailableError, match="NVIDIA GPU"):
         jaxops.cumsum(x, 1, backend="cuda")
+
+
+def compile_sharded(kind, function, shape, dtype, spec=BATCH):
+    sharding = NamedSharding(mesh_of(kind), spec)
+    return jax.jit(function).lower(jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)).compile()
+
+
+def pallas_cumsum(x):
+    return jaxops.cumsum(x, 1, backend="pallas")
+
+
+def pallas_resize(x):
+    return jaxops.resize(x, 9, axes=1, backend="pallas")
+
+
+def pallas_broadcast(x):
+    return jaxops.as_strided(x, (8, 100, 4), (4, 0, 1), backend="pallas").sum()
+
+
+def pallas_scatter(x):
+    return jaxops.as_strided_scatter(x, 1, (8,), (4,), backend="pallas")
+
+
+@pytest.mark.parametrize("kind", ["automatic", "explicit", "mixed"])
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype", "reason"),
+    [
+        (pallas_cumsum, (8, 4), "complex64", "dtype complex64"),
+        (pallas_cumsum, (2**20, 2**12), "complex64", "dtype complex64"),
+        (pallas_cumsum, (2**23, 2**12), "float32", "too many to index"),
+        (pallas_resize, (8, 4), "int32", "cannot hold dtype int32"),
+        (jax.grad(pallas_broadcast), (8, 4), "float32", "overlaps itself up to 100 times"),
+        (pallas_scatter, (8, 4), "complex64", "dtype complex64"),
+    ],
+)
+def test_pallas_declines_as_on_one_device(kind, function, shape, dtype, reason):
+    with jax.set_mesh(mesh_of(kind)), pytest.raises(jaxops.BackendUnavailableError, match=reason):
+        compile_sharded(kind, function, shape, dtype)
+
+
+@under_jit
+def test_pallas_takes_an_array_of_which_only_a_shard_can_be_indexed(kind):
+    program = compile_sharded(kind, pallas_cumsum, (2**20, 2**12), "float32")
+    assert "jaxops_pallas_cumsum_scan" in program.as_text()
+    assert collectives(program) == []
 
 
 def test_reduced_axes_are_refused():
