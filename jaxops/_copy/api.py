@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxops._copy.plan import CopyPlan
 from jaxops._copy.primitive import copy_p, update
 from jaxops._copy.views import broadcast, require_distinct, require_within
-from jaxops._core.arguments import plain_array
+from jaxops._core.arguments import plain_array, require_static_axes
 from jaxops._core.backends import requested_backend
 from jaxops._core.labels import Label
 from jaxops._descriptors.tensor import TensorDescriptor
@@ -157,6 +157,7 @@ def as_strided_scatter(
         src = jnp.broadcast_to(src, (*base.shape[:batch_rank], *own))
     else:
         own = src.shape
+    require_static_axes("src", src.shape, src.ndim - len(own))
     source = src.ndim - len(own), TensorDescriptor(base.dtype, own)
     return _write("as_strided_scatter", src, source, base, (batch_rank, view), backend)
 
@@ -168,6 +169,7 @@ def _require_view_of(name: str, view: Any, x: jax.Array) -> None:
         raise TypeError(
             f"{name}_view has dtype {view.dtype}, but {name} has {x.dtype}. Make them the same."
         )
+    require_static_axes(name, x.shape)
 
 
 def strided_copy(

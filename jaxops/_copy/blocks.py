@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxops._copy.plan import CopyPlan
 from jaxops._copy.primitive import copy_p
-from jaxops._core.arguments import choice, integer, plain_array
+from jaxops._core.arguments import choice, integer, plain_array, require_static_axes
 from jaxops._core.backends import requested_backend
 from jaxops._core.labels import Label
 from jaxops._descriptors.tensor import TensorDescriptor, contiguous_strides
@@ -91,6 +91,7 @@ def _parse(x: jax.Array, block: Any, layout: Any, order: Any) -> tuple[Picture, 
     if x.ndim < 3 + packed or (packed and x.shape[-1] != PACKED):
         axes = {"NHWC": "H, W, C", "NCHW": "C, H, W"}.get(layout, "C / 4, H, W, 4")
         raise ValueError(f"layout={layout!r} needs the shape [..., {axes}], but x has {x.shape}.")
+    require_static_axes("x", x.shape, x.ndim - 3 - packed)
     if packed:
         packs, height, width = x.shape[-4:-1]
         return Picture(layout, packs * PACKED, height, width), block, order

@@ -6,7 +6,13 @@ import jax
 from jax.typing import ArrayLike
 
 from jaxops._copy.api import gather
-from jaxops._core.arguments import integer_tuple, lengths, one_axis, plain_array
+from jaxops._core.arguments import (
+    integer_tuple,
+    lengths,
+    one_axis,
+    plain_array,
+    require_static_axes,
+)
 from jaxops._descriptors.tensor import TensorDescriptor
 
 
@@ -50,6 +56,7 @@ def sliding_window_view(
         raise ValueError(f"step={step} is not usable. Use whole numbers of 1 or more.")
 
     batch_rank = min(axes, default=x.ndim)
+    require_static_axes("x", x.shape, batch_rank)
     whole = TensorDescriptor(x.dtype, x.shape[batch_rank:])
     shape, strides, window_strides = list(whole.shape), list(whole.strides), []
     for a, length, distance in zip(axes, windows, steps, strict=True):

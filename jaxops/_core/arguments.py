@@ -31,6 +31,16 @@ def plain_array(name: str, value: ArrayLike) -> jax.Array:
     return array
 
 
+def require_static_axes(name: str, shape: tuple[Any, ...], first: int = 0) -> None:
+    """Refuses a symbolic length on the axes from `first` on."""
+    for axis in range(first, len(shape)):
+        if jax.export.is_symbolic_dim(shape[axis]):
+            raise ValueError(
+                f"{name} has the shape {shape}, but this op needs a static length for axis {axis}. "
+                "Export one program for each length, or map the op over that axis with jax.vmap."
+            )
+
+
 def _concrete(name: str, value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
         raise TypeError(

@@ -10,7 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxops._copy.api import as_strided
-from jaxops._core.arguments import choice, flag, lengths, plain_array
+from jaxops._core.arguments import choice, flag, lengths, plain_array, require_static_axes
 from jaxops._descriptors import cudnn
 from jaxops._descriptors.memory_format import is_dense, looks_channels_last
 from jaxops._descriptors.tensor import TensorDescriptor, padded_with_ones
@@ -115,6 +115,7 @@ class FilterDescriptor:
                 f"weight has shape {x.shape}, but needs axes for its input and output channels. "
                 "A bias needs no conversion."
             )
+        require_static_axes("weight", x.shape)
         view = _reordered(TensorDescriptor(x.dtype, x.shape), source, target)
         return as_strided(x, view.shape, view.strides, backend=backend)
 

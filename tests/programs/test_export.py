@@ -114,6 +114,27 @@ def test_a_symbolic_axis_is_not_resized(call):
         jax.eval_shape(call, IMAGES)
 
 
+PAIR = jaxops.TensorDescriptor("float64", 2)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: jaxops.depth_to_space(x, 2),
+        lambda x: jaxops.space_to_depth(x, 2),
+        lambda x: jaxops.sliding_window_view(x, 2, 0),
+        lambda x: jaxops.as_strided_scatter(np.zeros(64), x, (4, 2, 8), (16, 8, 1)),
+        lambda x: jaxops.strided_copy(x, PAIR, np.zeros(2), PAIR),
+        lambda x: jaxops.strided_copy(np.zeros(2), PAIR, x, PAIR),
+        lambda x: jaxops.FilterDescriptor.convert(x, "torch", "flax"),
+    ],
+    ids=["to space", "to depth", "windows", "scatter", "source", "destination", "filter"],
+)
+def test_a_copy_names_the_axis_that_must_be_static(call):
+    with pytest.raises(ValueError, match=r"\(4, batch, 8\).* static length for axis 1"):
+        jax.eval_shape(call, jax.ShapeDtypeStruct((4, BATCH, 8), np.float64))
+
+
 def test_the_gradient_can_be_exported_with_the_program(kernels):
     function = functools.partial(OPS["resize.cubic"], backend="cuda")
     exported, x = round_trip(function, IMAGES, vjp_order=1), random((2, *IMAGES.shape[1:]))
