@@ -15,7 +15,7 @@ installed = $(if $(RUN),,$(VENV)/has-$(1))
 python := $(or $(RUN),$(VENV)/bin/python)
 CXX_SOURCES := $(shell find cuda tests -name '*.cc' -o -name '*.cu' -o -name '*.cuh' -o -name '*.h')
 
-.PHONY: demo test test-tensorflow test-install wheel lint gpu sanitize
+.PHONY: demo test test-tensorflow test-install wheel lint docs gpu sanitize
 
 demo: $(call installed,demo)
 	$(python) examples/demo.py demo.png
@@ -40,6 +40,10 @@ lint: $(call installed,dev)
 	$(python) -m ruff format --check .
 	$(python) -m mypy
 	$(dir $(python))clang-format --dry-run -Werror $(CXX_SOURCES)
+
+# The API reference, from the docstrings.
+docs: $(call installed,demo)
+	$(python) docs/write_api.py
 
 # One op's tests, where a missing GPU is a failure, and then its benchmark.
 gpu: $(call installed,dev)

@@ -42,7 +42,10 @@ def psnr(image: jax.Array, target: jax.Array) -> float:
 
 
 def backend_that_runs(program: jax.stages.Lowered) -> str:
-    return "cuda" if "custom_call @jaxops_resize" in program.as_text() else "xla"
+    text = program.as_text(debug_info=True)
+    if "custom_call @jaxops_resize" in text:
+        return "cuda"
+    return "pallas" if "jaxops_pallas_resize" in text else "xla"
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-// jaxops_copy_v1, whose format docs/architecture.md defines. An exported program can bring any
+// jaxops_copy_v1, whose format docs/custom_calls.md defines. An exported program can bring any
 // attributes, so each is checked against the buffers.
 #include "ffi/errors.h"
 #include "ffi/handlers.h"

@@ -1,4 +1,4 @@
-// jaxops_overlap_add_v1, whose format docs/architecture.md defines. An exported program can bring
+// jaxops_overlap_add_v1, whose format docs/custom_calls.md defines. An exported program can bring
 // any attributes, so each is checked against the buffers.
 #include "kernels/copy/overlap_add.h"
 

@@ -8,7 +8,7 @@ SUMMING_LEVELS = 3
 
 
 class Level(NamedTuple):
-    """One digit of a position in the result. docs/architecture.md defines the fields."""
+    """One digit of a position in the result. docs/custom_calls.md defines the fields."""
 
     stride: int
     windows: int

@@ -10,7 +10,7 @@ from jaxops._copy.plan import nested_groups
 from jaxops._descriptors.tensor import TensorDescriptor
 
 MAX_BYTES = 2**48
-# Steps of NumPy's search, which is exponential at worst: about a second's worth.
+# Steps of NumPy's search, which is exponential at worst: a few seconds' worth.
 _MAX_WORK = 10**7
 
 

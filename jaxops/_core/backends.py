@@ -16,7 +16,18 @@ BACKENDS: tuple[Backend, ...] = ("cuda", "pallas", "xla")
 
 
 class BackendUnavailableError(RuntimeError, ValueError):
-    """The back end that was asked for by name cannot run here."""
+    """The back end that was asked for by name cannot run here. Its message says why.
+
+    It is both a `RuntimeError` and a `ValueError`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> try:
+        ...     jaxops.cumsum(jnp.ones(3, jnp.complex64), backend="pallas")
+        ... except jaxops.BackendUnavailableError:
+        ...     print("Pallas has no complex numbers")
+        Pallas has no complex numbers
+    """
 
 
 def requested_backend(backend: str | None) -> Backend | None:
@@ -96,5 +107,11 @@ def default_backend() -> Backend:
 
     On an NVIDIA GPU without the CUDA extension it is "xla", which takes every call that Pallas
     declines or would not speed up.
+
+    Example:
+        >>> import os, unittest.mock, jaxops
+        >>> with unittest.mock.patch.dict(os.environ, JAXOPS_BACKEND="xla"):
+        ...     jaxops.default_backend()
+        'xla'
     """
     return backend_for(requested_backend(None), on_cuda=on_cuda_by_default())

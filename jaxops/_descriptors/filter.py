@@ -47,12 +47,8 @@ class FilterDescriptor:
         format: The order in memory: "NCHW" for (out, in, *kernel), "NHWC" for (out, *kernel, in).
 
     Example:
-        >>> import jax.numpy as jnp, jaxops
-        >>> kernel = jnp.zeros((5, 5, 3, 16))  # of a Flax convolution
-        >>> weight = jaxops.FilterDescriptor.convert(kernel, "flax", "NHWC")
-        >>> weight.shape
-        (16, 5, 5, 3)
-        >>> print(jaxops.FilterDescriptor.from_array(weight, layout="NHWC"))
+        >>> import jaxops
+        >>> print(jaxops.FilterDescriptor("float32", (16, 3, 5, 5), "NHWC"))
         float32 filter of rank 4: sizes (16, 3, 5, 5), format NHWC
     """
 
@@ -74,6 +70,12 @@ class FilterDescriptor:
             format: "NCHW" or "NHWC". By default, the one in which the weight is contiguous.
             layout: The order of the weight's axes, as in `convert`. A JAX array has no strides to
                 show that it is NHWC, so it needs `layout="NHWC"`.
+
+        Example:
+            >>> import numpy as np, jaxops
+            >>> weight = np.zeros((16, 5, 5, 3), np.float32).transpose(0, 3, 1, 2)
+            >>> jaxops.FilterDescriptor.from_array(weight).format
+            'NHWC'
         """
         layout = choice("layout", layout, _LAYOUTS)
         given = (
@@ -107,6 +109,11 @@ class FilterDescriptor:
                 (out, *kernel, in), or "flax" for (*kernel, in, out).
             target: The result's layout.
             backend: As for `resize`.
+
+        Example:
+            >>> import jax.numpy as jnp, jaxops
+            >>> jaxops.FilterDescriptor.convert(jnp.zeros((16, 3, 5, 7)), "torch", "flax").shape
+            (5, 7, 3, 16)
         """
         source, target = choice("source", source, _LAYOUTS), choice("target", target, _LAYOUTS)
         x = plain_array("weight", weight)
@@ -121,14 +128,27 @@ class FilterDescriptor:
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def padded(self, rank: int) -> Self:
-        """The same weight, with axes of size 1 appended up to `rank`."""
+        """The same weight, with axes of size 1 appended up to `rank`.
+
+        Example:
+            >>> import jaxops
+            >>> jaxops.FilterDescriptor("float32", (16, 3, 5)).padded(4).shape
+            (16, 3, 5, 1)
+        """
         return type(self)(self.dtype, padded_with_ones(self.shape, rank), self.format)
 
     def cudnn_type(self, *, vectorized: bool = False) -> str:
-        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type."""
+        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type.
+
+        Example:
+            >>> import jaxops
+            >>> jaxops.FilterDescriptor("float16", (16, 3, 5, 5)).cudnn_type()
+            'CUDNN_DATA_HALF'
+        """
         return cudnn.data_type(self.dtype, vectorized=flag("vectorized", vectorized)).name
 
     def to_cudnn(self, *, vectorized: bool = False) -> cudnn.Handle:
@@ -136,6 +156,12 @@ class FilterDescriptor:
 
         With `vectorized`, an 8-bit NCHW (out, in / 4, *kernel, 4) becomes cuDNN's NCHW_VECT_C of
         the 4-packed type.
+
+        Example:
+            >>> import jaxops
+            >>> with jaxops.FilterDescriptor("float32", (16, 3, 5, 5)).to_cudnn() as handle:
+            ...     handle.value is not None
+            True
         """
         vectorized = flag("vectorized", vectorized)
         shape = self.shape if vectorized else self.padded(cudnn.MIN_RANK).shape

@@ -79,14 +79,10 @@ class RNNDataDescriptor:
             keep their order. PyTorch's need not, so pass those of a `PackedSequence` to read it.
 
     Example:
-        >>> import jax.numpy as jnp, jaxops
-        >>> batch = jaxops.RNNDataDescriptor("int32", [1, 3], layout="batch_major", padding_fill=-1)
-        >>> packed = batch.pack(jnp.array([[1, 0, 0], [4, 5, 6]]))
-        >>> packed
-        Array([4, 1, 5, 6], dtype=int32)
-        >>> batch.unpack(packed)
-        Array([[ 1, -1, -1],
-               [ 4,  5,  6]], dtype=int32)
+        >>> import jaxops
+        >>> batch = jaxops.RNNDataDescriptor("float32", [1, 3], features=8)
+        >>> batch.shape, batch.batch_sizes, batch.sorted_indices
+        ((3, 2, 8), (2, 1, 1), (1, 0))
     """
 
     dtype: np.dtype
@@ -144,20 +140,39 @@ class RNNDataDescriptor:
         """Drops the padding, as `pack_padded_sequence` does. The padding's gradient is zero.
 
         `padded` is batch-major if that is the layout, and sequence-major otherwise.
+
+        Example:
+            >>> import jax.numpy as jnp, jaxops
+            >>> batch = jaxops.RNNDataDescriptor("int32", [1, 3], layout="batch_major")
+            >>> batch.pack(jnp.array([[1, 0, 0], [4, 5, 6]])).tolist()
+            [4, 1, 5, 6]
         """
         x = self._checked("padded", padded, self._padded_shape)
         rows = x.reshape(math.prod(x.shape[:2]), *self.features)
         return packing.take_rows(rows, self._padded_rows(), np.zeros((), x.dtype))
 
     def unpack(self, packed: ArrayLike) -> jax.Array:
-        """Undoes `pack` and pads with `padding_fill`, as `pad_packed_sequence` does."""
+        """Undoes `pack` and pads with `padding_fill`, as `pad_packed_sequence` does.
+
+        Example:
+            >>> import jax.numpy as jnp, jaxops
+            >>> batch = jaxops.RNNDataDescriptor("int32", [1, 3], padding_fill=-1)
+            >>> batch.unpack(jnp.array([4, 1, 5, 6])).tolist()
+            [[1, 4], [-1, 5], [-1, 6]]
+        """
         x = self._checked("packed", packed, self._packed_shape)
         rows = packing.packed_rows(self._padded_rows(), self.max_length * len(self.lengths))
         fill = _fill_value(self.padding_fill, x.dtype)
         return packing.take_rows(x, rows, fill).reshape(self._padded_shape)
 
     def cudnn_type(self, *, vectorized: bool = False) -> str:
-        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type."""
+        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type.
+
+        Example:
+            >>> import jaxops
+            >>> jaxops.RNNDataDescriptor("float32", [1, 3]).cudnn_type()
+            'CUDNN_DATA_FLOAT'
+        """
         vectorized = arguments.flag("vectorized", vectorized)
         return cudnn.data_type(self.dtype, vectorized=vectorized).name
 
@@ -165,6 +180,12 @@ class RNNDataDescriptor:
         """A context manager that creates a `cudnnRNNDataDescriptor_t` and frees it at the end.
 
         In the packed layout cuDNN gets the lengths in the order of `sorted_indices`.
+
+        Example:
+            >>> import jaxops
+            >>> with jaxops.RNNDataDescriptor("float32", [1, 3], 8).to_cudnn() as handle:
+            ...     handle.value is not None
+            True
         """
         return cudnn.rnn_data(
             self.layout, self.lengths, self.max_length, self.features, self.padding_fill

@@ -81,21 +81,29 @@ class TensorDescriptor:
 
     @classmethod
     def from_array(cls, array: Any) -> Self:
-        """The view that an array is of its storage. No data is read or moved.
+        """The view that an array is of its storage. It reads no data, so any device will do.
 
-        `as_strided(flat_storage, d.shape, d.strides, d.offset)` gives the array back. A JAX array,
-        tracer or `ShapeDtypeStruct` is its own storage. A NumPy view has that of the array which
-        owns its memory, and a PyTorch tensor its `untyped_storage()`. That of any other DLPack
-        array starts at its data pointer, or at its lowest element if that comes first.
+        `as_strided(flat_storage, d.shape, d.strides, d.offset)` gives the array back. The storage
+        of a JAX array, tracer or `ShapeDtypeStruct` is the array itself, in row-major order. That
+        of a NumPy view is `owner.ravel("K")`, of the array which owns its memory, and that of a
+        PyTorch tensor, also with `requires_grad`, its `untyped_storage()`. That of any other
+        DLPack array starts at its data pointer, or at its lowest element if that comes first.
+
+        Example:
+            >>> import numpy as np, jaxops
+            >>> print(jaxops.TensorDescriptor.from_array(np.zeros(6, np.int32)[::-2]))
+            int32 tensor of rank 1: sizes (3,), strides (-2,), offset 5
         """
         return cls(*view_of(array))
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements in the view."""
         return math.prod(self.shape)
 
     @property
@@ -109,7 +117,16 @@ class TensorDescriptor:
         return next(filter(self.is_contiguous, candidates), None)
 
     def is_contiguous(self, memory_format: str = "contiguous") -> bool:
-        """Whether the view fills its memory in that format's order, as PyTorch's method says."""
+        """Whether the view fills its memory in that format's order, as PyTorch's method says.
+
+        Axes of length 1 are ignored, so two formats can fit.
+
+        Example:
+            >>> import jaxops
+            >>> view = jaxops.TensorDescriptor("float32", (2, 3, 4, 5), (60, 1, 15, 3))
+            >>> view.is_contiguous(), view.is_contiguous("channels_last")
+            (False, True)
+        """
         memory_format = choice("memory_format", memory_format, MEMORY_FORMATS)
         if memory_format == "contiguous":
             return self.size == 0 or is_dense(self.shape, self.strides, channels_last=False)
@@ -117,17 +134,36 @@ class TensorDescriptor:
         return fits_rank and is_dense(self.shape, self.strides, channels_last=True)
 
     def suggest_memory_format(self) -> str:
-        """The format that PyTorch gives a result computed from this view, which may have gaps."""
+        """The format that PyTorch gives a result computed from this view, which may have gaps.
+
+        Example:
+            >>> import jaxops
+            >>> crop = jaxops.TensorDescriptor("float32", (2, 3, 4, 2), (60, 1, 15, 3))
+            >>> crop.memory_format, crop.suggest_memory_format()
+            (None, 'channels_last')
+        """
         channels_last = looks_channels_last(self.shape, self.strides)
         return CHANNELS_LAST_OF_RANK[self.rank] if channels_last else "contiguous"
 
     def padded(self, rank: int) -> Self:
-        """The same elements, with axes of size 1 and stride 1 appended up to `rank`."""
+        """The same elements, with axes of size 1 and stride 1 appended up to `rank`.
+
+        Example:
+            >>> import jaxops
+            >>> print(jaxops.TensorDescriptor("int8", (2, 3)).padded(4))
+            int8 tensor of rank 4: sizes (2, 3, 1, 1), strides (3, 1, 1, 1), offset 0
+        """
         shape, strides = padded_with_ones(self.shape, rank), padded_with_ones(self.strides, rank)
         return type(self)(self.dtype, shape, strides, self.offset)
 
     def cudnn_type(self, *, vectorized: bool = False) -> str:
-        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type."""
+        """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type.
+
+        Example:
+            >>> import jaxops
+            >>> jaxops.TensorDescriptor("int8", (1, 2, 5, 4)).cudnn_type(vectorized=True)
+            'CUDNN_DATA_INT8x4'
+        """
         return cudnn.data_type(self.dtype, vectorized=flag("vectorized", vectorized)).name
 
     def to_cudnn(self, *, vectorized: bool = False) -> cudnn.Handle:
@@ -135,6 +171,12 @@ class TensorDescriptor:
 
         cuDNN keeps no offset: add it to the data pointer. With `vectorized`, a contiguous 8-bit
         (N, C / 4, *space, 4) becomes cuDNN's NCHW_VECT_C of the 4-packed type.
+
+        Example:
+            >>> import jaxops
+            >>> with jaxops.TensorDescriptor("float32", (8, 3, 32, 32)).to_cudnn() as handle:
+            ...     handle.value is not None
+            True
         """
         if flag("vectorized", vectorized):
             return cudnn.vectorized_tensor(self.dtype, self.shape, contiguous=self.is_contiguous())

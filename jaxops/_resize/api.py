@@ -46,8 +46,8 @@ def resize(
             and last axis, and needs `axes` below rank 4.
         align_corners: Put the first and last samples on the first and last inputs.
         antialias: Widen the filter along axes that shrink. Pillow's filters always do.
-        like: The framework whose numbers to give: "torch", "jax", "tensorflow", "onnx", "pillow",
-            "opencv", or a value from `jaxops.conventions`.
+        like: The framework whose numbers to give: "torch", "jax", "tensorflow", "tensorflow1",
+            "onnx", "pillow", "opencv", or a value from `jaxops.conventions`.
         backend: "cuda", "pallas" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or
             else CUDA where it can run, Pallas on a GPU where it is the faster, and XLA elsewhere.
 

@@ -110,9 +110,23 @@ class Onnx(Convention):
     `resize`'s `method`, `antialias`, `axes`, `scale` and `size` stand for the operator's `mode`,
     `antialias`, `axes`, `scales` and `sizes`. Scales are rounded to float32, as ONNX stores them.
 
-    Attributes:
-        roi: For "tf_crop_and_resize": a start for each resized axis, then an end for each.
+    Args:
+        coordinate_transformation_mode: "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+            "align_corners", "asymmetric" or "tf_crop_and_resize".
+        nearest_mode: "round_prefer_floor", "round_prefer_ceil", "floor" or "ceil".
+        cubic_coeff_a: The `a` of Keys' cubic.
+        exclude_outside: Leave out taps beyond the edge, rather than repeating the border.
+        keep_aspect_ratio_policy: With `size`: "stretch", "not_larger" or "not_smaller".
+        extrapolation_value: For "tf_crop_and_resize": the outputs that lie outside the input.
+        roi: For "tf_crop_and_resize": a start for each resized axis, then an end for each. One
+            that is reversed, or reaches outside the input, costs a flip or a pad after the kernel.
         roi_dtype: The type of the roi tensor. Its rounding decides which outputs lie outside.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> asymmetric = jaxops.conventions.Onnx(coordinate_transformation_mode="asymmetric")
+        >>> jaxops.resize(jnp.array([0.0, 4.0]), (4,), like=asymmetric).tolist()
+        [0.0, 2.0, 4.0, 4.0]
     """
 
     coordinate_transformation_mode: str = "half_pixel"

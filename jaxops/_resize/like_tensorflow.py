@@ -115,8 +115,14 @@ class TensorFlow1(Convention):
 
     The methods are "nearest", "linear", "cubic" and "area". All accept `align_corners`.
 
-    Attributes:
+    Args:
         half_pixel_centers: The ops' attribute. Without it output `j` lies at `j * n / m`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> centred = jaxops.conventions.TensorFlow1(half_pixel_centers=True)
+        >>> jaxops.resize(jnp.array([0.0, 4.0]), (4,), like=centred).tolist()
+        [0.0, 1.0, 3.0, 4.0]
     """
 
     half_pixel_centers: bool = False

@@ -33,8 +33,7 @@ def cumsum(
         reverse: Sum from the far end.
         dtype: The result's dtype, to which `x` is converted first. By default that of `x`, or the
             default integer for bool, as in `jnp.cumsum`.
-        backend: "cuda", "pallas" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or
-            else CUDA where it can run, Pallas on a GPU where it is the faster, and XLA elsewhere.
+        backend: As for `resize`.
 
     Returns:
         An array with the shape of `x`, or a flat one if `axis` is None.

@@ -1,6 +1,5 @@
 """What holds for every function of `jaxops.compat`."""
 
-import doctest
 import re
 from pathlib import Path
 
@@ -64,15 +63,6 @@ def test_traced_arguments(name):
 
     with pytest.raises(TypeError, match=r"must be static.*static_argnames"):
         jax.jit(call)(np.ones(SHAPE), 1)
-
-
-@pytest.mark.parametrize("name", compat.__all__)
-def test_docstring_examples(name):
-    (examples,) = doctest.DocTestFinder().find(getattr(compat, name), globs={})
-    with jax.enable_x64(False):
-        results = doctest.DocTestRunner().run(examples)
-    assert results.attempted > 0
-    assert results.failed == 0
 
 
 def test_only_the_public_api_is_used():

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.pages import ROOT, blocks
 from tests.emulator import find_nvcc
 
-ROOT = Path(__file__).parents[2]
 REPORT = """
 import importlib.resources, importlib.util
 assert y.shape == (8, 128, 128, 3) and (dx == 4).all()
@@ -49,7 +49,7 @@ def test_the_readme_s_example_runs(python, tmp_path, source, has_nvcc):
     run(python, "-m", "pip", "uninstall", "-qy", "jaxops")
     run(python, "-m", "pip", "install", "-q", "--no-cache-dir", package)
 
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (example,) = (text for _, text in blocks("README.md"))
     location, loaded = run(python, "-c", example + REPORT).split()
     assert Path(location).is_relative_to(python.parents[1])
     assert loaded == str(has_nvcc)

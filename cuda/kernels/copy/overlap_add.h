@@ -1,4 +1,4 @@
-// What a caller asks of the kernel that sums a view into zeros. docs/architecture.md defines it.
+// What a caller asks of the kernel that sums a view into zeros. docs/custom_calls.md defines it.
 #pragma once
 
 #include <cuda_runtime_api.h>

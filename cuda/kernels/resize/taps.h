@@ -1,4 +1,4 @@
-// One axis's banded matrix, as the kernels read it. docs/architecture.md defines the format.
+// One axis's banded matrix, as the kernels read it. docs/custom_calls.md defines the format.
 #pragma once
 
 #include <algorithm>

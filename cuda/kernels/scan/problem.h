@@ -22,7 +22,7 @@ struct Problem {
   int64_t lines, length, inner;
 };
 
-// The scratch that `run` needs. It is at most what docs/architecture.md has the caller provide.
+// The scratch that `run` needs. It is at most what docs/custom_calls.md has the caller provide.
 int64_t scratch_needed(const Problem& problem);
 
 // Chooses a kernel and enqueues it. Allocates nothing and does not wait.
