@@ -93,9 +93,11 @@ __device__ inline uint4 cut_vector(const uint4& low, const uint4& high, unsigned
 
 // Integer conversions run at an eighth of the rate of arithmetic, so `widen` reads a byte as the
 // subnormal float with the same bits, byte * 2^-149. The first weight that multiplies it must carry
-// kWidenGain, and `narrow` removes what is left. Powers of two change no rounding.
+// kWidenGain, and `narrow`, or a later weight, kNarrowGain. Powers of two change no rounding.
 template <class T>
 constexpr float kWidenGain = std::is_same_v<T, uint8_t> ? 0x1p100f : 1.0f;
+template <class T>
+constexpr float kNarrowGain = std::is_same_v<T, uint8_t> ? 0x1p49f : 1.0f;
 
 template <class T, int N>
 __device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
@@ -125,7 +127,7 @@ __device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
 
 // Rounds to nearest, ties to even. Bytes saturate.
 template <class T, int N>
-__device__ inline Pack<T, N> narrow(const Sum<T>* values) {
+__device__ inline Pack<T, N> round_to(const Sum<T>* values) {
   Pack<T, N> pack;
   if constexpr (sizeof(T) == 2 && N > 1) {
     Pack<uint32_t, N / 2> pairs;
@@ -139,19 +141,34 @@ __device__ inline Pack<T, N> narrow(const Sum<T>* values) {
       }
     }
     pack = bit_cast<Pack<T, N>>(pairs);
+  } else if constexpr (std::is_same_v<T, uint8_t> && N > 2) {
+    Pack<uint32_t, N / 4> quads;
+#pragma unroll
+    for (int i = 0; i < N; i += 4) {
+      const uint32_t high = shift_in_bytes(0, values[i + 3], values[i + 2]);
+      quads.at[i / 4] = shift_in_bytes(high, values[i + 1], values[i]);
+    }
+    pack = bit_cast<Pack<T, N>>(quads);
   } else {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if constexpr (std::is_same_v<T, uint8_t>) {
-        constexpr float kUnitSpacing = 0x1.8p23f;  // Adding it rounds into the low mantissa bits.
-        const float rounded = fmaf(values[i], 0x1p49f, kUnitSpacing);
-        pack.at[i] = bit_cast<uint32_t>(fminf(fmaxf(rounded, kUnitSpacing), kUnitSpacing + 255));
+        pack.at[i] = to_byte(values[i]);
       } else {
         pack.at[i] = static_cast<T>(values[i]);
       }
     }
   }
   return pack;
+}
+
+template <class T, int N>
+__device__ inline Pack<T, N> narrow(const Sum<T>* values) {
+  Sum<T> gained[N];
+#pragma unroll
+  for (int i = 0; i < N; ++i)
+    gained[i] = kNarrowGain<T> == 1 ? values[i] : kNarrowGain<T> * values[i];
+  return round_to<T, N>(gained);
 }
 
 }  // namespace jaxops

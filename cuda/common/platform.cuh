@@ -55,6 +55,16 @@ __device__ inline char* shared_memory() {
   return bytes;
 }
 
+// Shared memory by 32-bit address, for arithmetic that a pointer would need a base added to.
+__device__ inline uint32_t shared_address(int offset) {
+  return __cvta_generic_to_shared(shared_memory() + offset);
+}
+
+template <class T>
+__device__ inline T* at_shared(uint32_t address) {
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
 // base + index in two instructions, where plain C++ is reassociated into four.
 template <class T>
 __device__ inline T* element_at(T* base, uint32_t index) {
@@ -70,6 +80,37 @@ __device__ inline T* pinned(T* pointer) {
   asm volatile("" : "+l"(pointer));
   __builtin_assume(__isGlobal(pointer));
   return pointer;
+}
+
+__device__ inline uint32_t pinned(uint32_t value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Predicated. Given an `if`, the compiler branches, and converts the values anew in each branch.
+__device__ inline void add_unless_zero(float& sum, float weight, float value) {
+  asm("{.reg .pred p; setp.neu.f32 p, %1, 0f00000000; @p fma.rn.f32 %0, %1, %2, %0;}"
+      : "+f"(sum)
+      : "f"(weight), "f"(value));
+}
+
+__device__ inline void add_unless_zero(double& sum, double weight, double value) {
+  if (weight != 0) sum = fma(weight, value, sum);
+}
+
+// Rounds and saturates two values, and shifts them into the low bytes of a word: on Hopper, in one
+// instruction.
+__device__ inline uint32_t shift_in_bytes(uint32_t word, float high, float low) {
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"
+      : "=r"(word)
+      : "r"(__float2int_rn(high)), "r"(__float2int_rn(low)), "r"(word));
+  return word;
+}
+
+__device__ inline uint32_t to_byte(float value) {
+  uint32_t byte;
+  asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(byte) : "f"(value));
+  return byte;
 }
 
 // The warp's first thread, as a value that the compiler knows to be the same for the whole warp.
@@ -111,6 +152,14 @@ __device__ inline void copy_async(Word* shared, const void* global) {
   }
 }
 
+// Reads only the first `bytes` of the 16.
+__device__ inline void copy_part_async(uint4* shared, const void* global, int bytes) {
+  const uint32_t target = __cvta_generic_to_shared(shared);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(global),
+               "r"(bytes)
+               : "memory");
+}
+
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most kPending of this thread's committed groups are unfinished.
@@ -124,6 +173,10 @@ __device__ inline void await_copies() {
 template <bool kThroughL1, class Word>
 __device__ inline void copy_async(Word* shared, const void* global) {
   *shared = *static_cast<const Word*>(global);
+}
+
+__device__ inline void copy_part_async(uint4* shared, const void* global, int bytes) {
+  memcpy(shared, global, bytes);
 }
 
 __device__ inline void commit_copies() {}

@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "common/platform.cuh"
@@ -39,7 +40,8 @@ Thread threads[kMaxThreads];
 ucontext_t scheduler;
 std::function<void()> body;
 std::vector<char> shared;
-bool faulted;
+bool faulted, warp_waits;
+int votes, vote_result;
 const void* last_kernel;
 
 void run_thread() {
@@ -58,12 +60,19 @@ void run_block() {
     thread.context.uc_link = &scheduler;
     makecontext(&thread.context, run_thread, 0);
   }
+  // Each warp runs up to the block's next barrier before the next warp starts.
   for (bool running = true; running;) {
     running = false;
-    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) {
-      Thread& thread = threads[threadIdx.x];
-      if (!thread.finished) swapcontext(&scheduler, &thread.context);
-      running |= !thread.finished;
+    vote_result = std::exchange(votes, 0);
+    for (unsigned first = 0; first < blockDim.x; first += kWarp) {
+      do {
+        warp_waits = false;
+        for (threadIdx.x = first; threadIdx.x < min(first + kWarp, blockDim.x); ++threadIdx.x) {
+          Thread& thread = threads[threadIdx.x];
+          if (!thread.finished) swapcontext(&scheduler, &thread.context);
+          running |= !thread.finished;
+        }
+      } while (warp_waits);
     }
   }
 }
@@ -71,6 +80,17 @@ void run_block() {
 }  // namespace
 
 void __syncthreads() { swapcontext(&threads[threadIdx.x].context, &scheduler); }
+
+void __syncwarp() {
+  warp_waits = true;
+  __syncthreads();
+}
+
+int __syncthreads_or(int vote) {
+  votes |= vote;
+  __syncthreads();
+  return vote_result;
+}
 
 // Blocks run one after another, so a block that waits for another would wait forever.
 void pause_polling() {
@@ -84,9 +104,9 @@ void require_aligned(const void* address, int alignment) {
   faulted |= reinterpret_cast<uintptr_t>(address) % alignment != 0;
 }
 
-void queue_copy(void* target, const void* source, int bytes) {
-  require_aligned(target, bytes);
-  require_aligned(source, bytes);
+void queue_copy(void* target, const void* source, int bytes, int alignment) {
+  require_aligned(target, alignment);
+  require_aligned(source, alignment);
   threads[threadIdx.x].uncommitted.push_back({target, source, bytes});
 }
 

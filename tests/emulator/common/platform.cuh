@@ -25,8 +25,10 @@ using std::min;
 extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
+void __syncwarp();
+int __syncthreads_or(int vote);
 char* shared_memory();
-void queue_copy(void* shared, const void* global, int bytes);
+void queue_copy(void* shared, const void* global, int bytes, int alignment);
 void commit_copies();
 void pause_polling();
 void finish_copies(int pending);
@@ -74,6 +76,28 @@ T* pinned(T* pointer) {
   return pointer;
 }
 
+inline uint32_t pinned(uint32_t value) { return value; }
+
+// As on a GPU, shared memory does not start at address 0.
+constexpr int kSharedStart = 1024;
+inline uint32_t shared_address(int offset) { return kSharedStart + offset; }
+
+template <class T>
+T* at_shared(uint32_t address) {
+  return reinterpret_cast<T*>(shared_memory() + address - kSharedStart);
+}
+
+template <class W>
+void add_unless_zero(W& sum, W weight, W value) {
+  if (weight != 0) sum = fma(weight, value, sum);
+}
+
+inline uint32_t to_byte(float value) { return std::rint(fminf(fmaxf(value, 0), 255)); }
+
+inline uint32_t shift_in_bytes(uint32_t word, float high, float low) {
+  return word << 16 | to_byte(high) << 8 | to_byte(low);
+}
+
 inline int warp_start() { return threadIdx.x / kWarp * kWarp; }
 
 // Reads the byte, so that an address outside the array shows.
@@ -93,7 +117,11 @@ inline int atomicAdd(int* address, int value) { return (*address += value) - val
 
 template <bool kThroughL1, class Word>
 void copy_async(Word* shared, const void* global) {
-  queue_copy(shared, global, sizeof(Word));
+  queue_copy(shared, global, sizeof(Word), sizeof(Word));
+}
+
+inline void copy_part_async(uint4* shared, const void* global, int bytes) {
+  queue_copy(shared, global, bytes, sizeof(uint4));
 }
 
 template <int kPending>
