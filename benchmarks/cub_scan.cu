@@ -1,4 +1,4 @@
-// CUB's DeviceScan as a peer for flat scans. benchmarks/cumsum.py builds and loads it.
+// CUB's DeviceScan as a peer for flat scans. benchmarks/cub.py builds and loads it.
 #include <cub/device/device_scan.cuh>
 
 // With a null `scratch`, only sets `scratch_bytes`.

@@ -1,5 +1,6 @@
 """GPU time from CUPTI, which sees the kernels of JAX and PyTorch alike."""
 
+import argparse
 import statistics
 from collections.abc import Callable
 
@@ -8,6 +9,11 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 REPEATS = 7
+
+
+def require_gpu(parser: argparse.ArgumentParser) -> None:
+    if jax.default_backend() != "gpu" or not torch.cuda.is_available():
+        parser.error("this needs an NVIDIA GPU, and CUDA builds of both JAX and PyTorch")
 
 
 def _finish(result: object) -> None:

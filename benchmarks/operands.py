@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import jax
 import torch
 
-from benchmarks.programs import Function, compile_program
-from benchmarks.workloads import Workload
+DEVICE = "cuda"
 
 
 @dataclass(frozen=True)
@@ -23,9 +22,9 @@ Contender = Callable[[], dict[str, Call]]
 def random_tensor(shape: list[int], dtype: str) -> torch.Tensor:
     torch_dtype = getattr(torch, dtype)
     if torch_dtype.is_floating_point or torch_dtype.is_complex:
-        return torch.randn(shape, dtype=torch_dtype, device="cuda")
+        return torch.randn(shape, dtype=torch_dtype, device=DEVICE)
     return torch.randint(
-        {"bool": 2, "uint8": 256}.get(dtype, 128), shape, dtype=torch_dtype, device="cuda"
+        {"bool": 2, "uint8": 256}.get(dtype, 128), shape, dtype=torch_dtype, device=DEVICE
     )
 
 
@@ -35,12 +34,3 @@ def jax_call(program: jax.stages.Compiled) -> Call:
     torch.cuda.synchronize()
     x = jax.dlpack.from_dlpack(tensor)
     return Call(lambda: program(x), program.memory_analysis().temp_size_in_bytes)
-
-
-def jax_contender(programs: dict[str, jax.stages.Compiled]) -> Contender:
-    return lambda: {direction: jax_call(program) for direction, program in programs.items()}
-
-
-def compiled_contender(function: Function, w: Workload) -> Contender:
-    with jax.enable_x64(w.needs_x64):
-        return jax_contender({d: compile_program(function, w, d) for d in w.directions})

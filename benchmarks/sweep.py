@@ -3,24 +3,20 @@
 import argparse
 import dataclasses
 import itertools
-import json
-import os
 import statistics
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import jax
 import numpy as np
 import torch
 
-from benchmarks import copies, cumsum, resize, resize_jax
-from benchmarks.gpu_clock import copy_bytes_per_microsecond, gpu_microseconds
-from benchmarks.random_workloads import draw
+from benchmarks import contenders, figures
+from benchmarks import jax_functions as resize_jax
+from benchmarks.gpu_clock import copy_bytes_per_microsecond, gpu_microseconds, require_gpu
+from benchmarks.random_workloads import FAMILIES, draw
 from benchmarks.workloads import ResizeWorkload, Workload
 
-FAMILIES = {"resize": resize, "cumsum": cumsum, "copy": copies}
 WORST = 10
 # Longer tables take the host minutes, and can exhaust its memory.
 MOST_TABLE_ROWS = 2**23
@@ -46,11 +42,11 @@ def is_practical(w: Workload) -> bool:
 
 def measure(family: str, seed: int, count: int) -> list[dict[str, Any]]:
     cases = list(itertools.islice(filter(is_practical, draw(family, seed)), count))
-    contenders = FAMILIES[family].contenders(cases, peers=False)
+    fields = contenders.with_kernels(cases, peers=False)
     bandwidth, rows = copy_bytes_per_microsecond(), []
-    for w, field in zip(cases, contenders, strict=True):
+    for w, field in zip(cases, fields, strict=True):
         with jax.enable_x64(w.needs_x64):
-            for direction, call in field["jaxops"]().items():
+            for direction, call in field[figures.OURS]().items():
                 share = w.bytes_moved(direction) / bandwidth / gpu_microseconds(call.run)
                 rows.append({"case": describe(w), "direction": direction, "share": round(share, 3)})
     return rows
@@ -76,14 +72,12 @@ def main() -> None:
     parser.add_argument("--cases", type=int, default=100, help="for each family")
     parser.add_argument("--json", type=Path, help="file for the raw figures")
     args = parser.parse_args()
-    if jax.default_backend() != "gpu" or not torch.cuda.is_available():
-        parser.error("this needs an NVIDIA GPU, and CUDA builds of both JAX and PyTorch")
+    require_gpu(parser)
     results = {"card": torch.cuda.get_device_name(), "jax": jax.__version__, "seed": args.seed}
     for family in args.families:
         results[family] = measure(family, args.seed, args.cases)
         summarise(family, results[family])
-        if args.json:
-            args.json.write_text(json.dumps(results, indent=1) + "\n")
+        figures.write(args.json, results)
 
 
 if __name__ == "__main__":

@@ -1,82 +1,243 @@
-"""Rewrites the tables of docs/performance.md from docs/figures: python -m benchmarks.tables"""
+"""Redraws the docs' tables and plot from docs/figures, with no GPU: python -m benchmarks.tables"""
 
 import itertools
-import json
 import re
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-DOCS = Path(__file__).parents[1] / "docs"
-DIRECTIONS = ("forward", "gradient")
-Table = list[list[str]]  # The header first.
+from benchmarks import figures, plot, scaling, workloads
+from benchmarks.figures import DIRECTIONS, OURS, Row, column_of, mean_and_lowest, share
+
+ROOT = Path(__file__).parents[1]
+PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
+# A generated block runs from its marker to the next empty line.
+BLOCK = re.compile(r"^(<!-- generated: (\w+) -->\n)(?:.+\n)*", re.MULTILINE)
+# A peer with this much of our speed is as fast.
+AS_FAST = 0.95
+
+
+def load(name: str) -> Any:
+    return figures.read(figures.FOLDER / f"{name}.json")
+
+
+def fixed_sections() -> dict[str, list[Row]]:
+    """With each peer under the name of its column."""
+    sections = load("peers")["sections"]
+    for section in workloads.FIXED:
+        timed = {row["workload"] for row in sections.get(section, [])}
+        if missing := [w.name for w in workloads.load(section) if w.name not in timed]:
+            raise SystemExit(f"peers.json lacks {missing[0]}. Run benchmarks.publish --resume.")
+    for row in itertools.chain(*sections.values()):
+        row["results"] = {column_of(name): result for name, result in row["results"].items()}
+    return sections
+
+
+def table(header: list[str], lines: list[list[str]], *, words: tuple[int, ...] = (0,)) -> str:
+    """Columns are aligned to the right, but for those of `words`."""
+    rule = ["---" if column in words else "--:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *lines))
 
 
 def labelled(name: str, direction: str) -> str:
     return name + ", gradient" * (direction == "gradient")
 
 
-def cell(row: dict[str, Any], name: str) -> str:
-    if not (result := row["results"].get(name)):
-        return ""
-    share = 100 * row["limit_us"] / result["us"]
-    return f"{share:.{0 if share >= 1 else 1}f}%" + ("" if result["same_bits"] else " †")
+def percent(part: float) -> str:
+    return f"{part:.0%}" if part >= 0.01 else f"{100 * part:.1g}%"
 
 
-def figures(name: str) -> Any:
-    return json.loads((DOCS / "figures" / f"{name}.json").read_text())
+def mean_cell(rows: list[Row], direction: str, name: str, form: str = "{} ({})") -> str:
+    scores = mean_and_lowest(rows, direction, name)
+    return form.format(*map(percent, scores)) if scores else ""
 
 
-def workload_table(section: str) -> Table:
-    rows = figures(section)["rows"]
-    names = list(dict.fromkeys(name for row in rows for name in row["results"]))
-    lines = [["Workload", "µs", *names]]
-    for row in rows:
-        label = labelled(row["workload"] + " (small)" * row["small"], row["direction"])
-        lines.append(
-            [label, f"{row['results']['jaxops']['us']:.0f}", *(cell(row, n) for n in names)]
+def setup() -> str:
+    peers = load("peers")
+    runs = "a single run" if peers["runs"] == 1 else f"{peers['runs']} runs"
+    return (
+        f"The table and the plot are from {runs} on an {peers['card']}, whose copy moved\n"
+        f"{peers['copy_tb_per_s']:.2f} TB/s, with JAX {peers['jax']} and PyTorch {peers['torch']}."
+    )
+
+
+def headline() -> str:
+    labels = {"resize": "resize", "cumsum": "cumsum"}
+    labels |= {"depth_to_space": "depth to space", "as_strided": "strided copy"}
+    lines = []
+    for (section, rows), direction in itertools.product(fixed_sections().items(), DIRECTIONS):
+        if ours := mean_cell(rows, direction, OURS, "**{}** ({})"):
+            peers = (
+                mean_cell(rows, direction, n, "{}") for n in ("JAX", "PyTorch", "torch.compile")
+            )
+            lines.append(
+                [labels[section] if direction == "forward" else "its gradient", ours, *peers]
+            )
+    return table(["", OURS, "JAX's own", "PyTorch", "`torch.compile`"], lines)
+
+
+def peers_table() -> str:
+    def cell(row: Row, name: str) -> str:
+        if result := row["results"].get(name):
+            return percent(share(row, name)) + "†" * (not result["same_bits"])
+        return "failed" if name in map(column_of, row.get("failures", ())) else ""
+
+    def both(cells: Any) -> str:
+        return " / ".join(filter(None, cells))
+
+    lines = []
+    for section, rows in fixed_sections().items():
+        means = (both(mean_cell(rows, d, n, "{}") for d in DIRECTIONS) for n in plot.STYLES)
+        lines.append([f"**{section}**, mean", "", *(mean and f"**{mean}**" for mean in means)])
+        for name, group in itertools.groupby(rows, lambda row: row["workload"]):
+            pair = list(group)
+            times = both(f"{row['results'][OURS]['us']:.0f}" for row in pair)
+            cells = (both(cell(row, column) for row in pair) for column in plot.STYLES)
+            lines.append([name + " (small)" * pair[0]["small"], times, *cells])
+    return table(["Workload", "jaxops, µs", *plot.STYLES], lines)
+
+
+def scratch() -> str:
+    parts = []
+    for section, rows in fixed_sections().items():
+        by_name = {w.name: w for w in workloads.load(section)}
+        most = max(
+            row["results"][OURS]["scratch_bytes"]
+            / by_name[row["workload"]].bytes_moved(row["direction"])
+            for row in rows
         )
-    return lines
+        parts.append(f"{percent(most) if most else 'none'} for `{section}`")
+    return (
+        "The most that jaxops allocates beside its result and tables, as a share of the bytes\n"
+        f"moved, is {', '.join(parts)}."
+    )
 
 
-def sweep_table() -> Table:
-    lines = [["Family", "Lowest", "10th percentile", "Median", "90th"]]
-    for family, direction in itertools.product(("resize", "cumsum", "copy"), DIRECTIONS):
-        shares = [r["share"] for r in figures("sweep")[family] if r["direction"] == direction]
-        if shares:
-            spread = np.percentile(shares, [0, 10, 50, 90])
-            lines.append([labelled(family, direction), *(f"{share:.0%}" for share in spread)])
-    return lines
-
-
-def fallback_table() -> Table:
-    def summary(rows: list[Any], backend: str) -> str:
-        shares = [row["limit_us"] / row["results"][backend]["us"] for row in rows]
-        return f"{statistics.geometric_mean(shares):.0%} ({min(shares):.0%})"
-
-    lines = [["Workloads", "Pallas", "XLA"]]
-    for section, rows in figures("fallbacks")["sections"].items():
+def as_fast() -> str:
+    lines = []
+    for section, rows in fixed_sections().items():
         for direction in DIRECTIONS:
-            if chosen := [r for r in rows if r["direction"] == direction and not r["small"]]:
-                summaries = (summary(chosen, backend) for backend in ("pallas", "xla"))
-                lines.append([labelled(section, direction), *summaries])
-    return lines
+            names = [
+                row["workload"]
+                for row in rows
+                if row["direction"] == direction
+                and "JAX" in row["results"]
+                and share(row, "JAX") >= AS_FAST * share(row, OURS)
+            ]
+            if names:
+                lines.append([labelled(section, direction), ", ".join(names)])
+    header = ["Op", f"Workloads where plain JAX has {AS_FAST:.0%} of jaxops's speed, or more"]
+    return table(header, lines, words=(0, 1))
 
 
-def table(name: str) -> str:
-    summaries = {"sweep": sweep_table, "fallbacks": fallback_table}
-    header, *rows = summaries[name]() if name in summaries else workload_table(name)
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def other_workloads() -> str:
+    lines = []
+    for section, rows in load("other_workloads")["sections"].items():
+        slowest = min(rows, key=lambda row: share(row, OURS))
+        means = (mean_cell(rows, direction, OURS) for direction in DIRECTIONS)
+        lines.append([section, *means, labelled(slowest["workload"], slowest["direction"])])
+    return table(["Section", "Forward", "Gradient", "Slowest"], lines, words=(0, 3))
 
 
-def main() -> None:
-    page = DOCS / "performance.md"
-    marked = re.compile(r"(<!-- (\w+) -->\n)(\|.*\n)*")
-    page.write_text(marked.sub(lambda match: match[1] + table(match[2]), page.read_text()))
+def sweep() -> str:
+    measured, lines = load("sweep"), []
+    for family, direction in itertools.product(("resize", "cumsum", "copy"), DIRECTIONS):
+        if rows := [row for row in measured[family] if row["direction"] == direction]:
+            spread = np.percentile([row["share"] for row in rows], [0, 10, 50, 90])
+            slowest = min(rows, key=lambda row: row["share"])["case"]
+            lines.append([labelled(family, direction), *map(percent, spread), f"`{slowest}`"])
+    header = [f"Seed {measured['seed']}", "Lowest", "10th percentile", "Median", "90th", "Slowest"]
+    return table(header, lines, words=(0, 5))
+
+
+def small_inputs() -> str:
+    def cell(rows: list[Row], clock: str) -> str:
+        ratios = [row[clock][OURS] / row[clock]["JAX"] for row in rows]
+        return f"{statistics.geometric_mean(ratios):.2f} ({max(ratios):.2f})"
+
+    lines = []
+    for section, direction in itertools.product(workloads.FIXED, DIRECTIONS):
+        rows = [
+            r
+            for r in load("small")["rows"]
+            if (r["section"], r["direction"]) == (section, direction)
+        ]
+        if rows:
+            cells = (cell(rows, clock) for clock in ("single_us", "train_us", "gpu_us"))
+            lines.append([labelled(section, direction), *cells])
+    return table(["Op", "One call", "In a train", "GPU time alone"], lines)
+
+
+def growth() -> str:
+    lines = []
+    for path in sorted(figures.FOLDER.glob("scaling_*.json"), reverse=True):
+        measured = figures.read(path)
+        ratios = [scaling.ratios(row) for row in measured["rows"]]
+        cells = []
+        for key in scaling.FLOORS:
+            found = [ratio[key] for ratio in ratios]
+            cells.append(f"{statistics.median(found):.1f} ({max(found):.1f})")
+        over = [
+            labelled(row["workload"], row["direction"])
+            for row, ratio in zip(measured["rows"], ratios, strict=True)
+            if max(ratio.values()) > scaling.MOST_RATIO
+        ]
+        lines.append(
+            [f"{measured['machine']}, JAX {measured['jax']}", *cells, "; ".join(over) or "none"]
+        )
+    header = ["Machine", "First call", "Later calls", "Host memory", "Temporaries"]
+    return table([*header, f"Over {scaling.MOST_RATIO}"], lines, words=(0, 5))
+
+
+def fallbacks() -> str:
+    lines = [
+        [labelled(section, direction), *(mean_cell(rows, direction, b) for b in ("pallas", "xla"))]
+        for section, rows in load("fallbacks")["sections"].items()
+        for direction in DIRECTIONS
+    ]
+    return table(["Workloads", "Pallas", "XLA"], [line for line in lines if any(line[1:])])
+
+
+def cpu() -> str:
+    measured, cells = load("cpu"), []
+    for direction in DIRECTIONS:
+        times = [row["ms"] for row in measured["rows"] if row["direction"] == direction]
+        speedups = [ms["JAX"] / ms[OURS] for ms in times]
+        cells.append(f"{statistics.geometric_mean(speedups):.1f} ({min(speedups):.1f})")
+    line = [f"{measured['machine']}, JAX {measured['jax']}", *cells]
+    return table(["Machine", "Forward", "Gradient"], [line])
+
+
+BLOCKS: dict[str, Callable[[], str]] = {
+    block.__name__: block
+    for block in (
+        setup,
+        headline,
+        peers_table,
+        scratch,
+        as_fast,
+        other_workloads,
+        sweep,
+        small_inputs,
+        growth,
+        fallbacks,
+        cpu,
+    )
+}
+
+
+def regenerated(text: str) -> str:
+    return BLOCK.sub(lambda match: f"{match[1]}{BLOCKS[match[2]]()}\n", text)
+
+
+def redraw() -> None:
+    for page in PAGES:
+        page.write_text(regenerated(page.read_text()))
+    plot.draw(load("peers"), figures.FOLDER / "peers.png")
 
 
 if __name__ == "__main__":
-    main()
+    redraw()

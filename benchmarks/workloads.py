@@ -172,14 +172,15 @@ KINDS = {
     "depth_to_space": DepthToSpaceWorkload,
     "as_strided": AsStridedWorkload,
 }
+FIXED = tuple(KINDS)  # The sections that the targets are set on.
 
 
 def op_of(section: str) -> str:
     return next(op for op in KINDS if section.startswith(op))
 
 
-def load(section: str) -> list[Any]:
-    sections = tomllib.loads(Path(__file__).with_name("workloads.toml").read_text())
+def load(section: str, file: str = "workloads.toml") -> list[Any]:
+    sections = tomllib.loads(Path(__file__).with_name(file).read_text())
     if section not in sections:
         raise SystemExit(f"Unknown section {section!r}. Use one of {', '.join(sections)}.")
     kind = KINDS[op_of(section)]

@@ -1,0 +1,66 @@
+"""Who runs each workload. Everything in JAX is compiled here, before any timing starts."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+
+import jaxops
+from benchmarks import cub, torch_functions
+from benchmarks.figures import OURS
+from benchmarks.jax_functions import Function, compile_program, with_jaxops, with_plain_jax
+from benchmarks.operands import Call, Contender, jax_call
+from benchmarks.workloads import CumsumWorkload, ResizeWorkload, Workload
+
+# XLA lets one of them at a time tune on the GPU.
+COMPILING_THREADS = 8
+# The contenders for one workload, by name.
+Field = dict[str, Contender]
+
+
+def _jax_contender(pool: ThreadPoolExecutor, function: Function, w: Workload) -> Contender:
+    ahead: dict[str, Future] = {
+        d: pool.submit(compile_program, function, w, d) for d in w.directions
+    }
+
+    def calls() -> dict[str, Call]:
+        found = {}
+        for direction, future in ahead.items():
+            error = future.exception()
+            if isinstance(error, jaxops.BackendUnavailableError):
+                print(f"{w.name} {direction}: {error}")
+                continue
+            # Tuning beside other threads can run out of memory, so a failure gets a try alone.
+            program = compile_program(function, w, direction) if error else future.result()
+            found[direction] = jax_call(program)
+        return found
+
+    return calls
+
+
+def _peers(pool: ThreadPoolExecutor, w: Workload) -> Field:
+    field = {}
+    if not isinstance(w, ResizeWorkload) or w.suits_jax_image:
+        names = {ResizeWorkload: "jax.image.resize", CumsumWorkload: "jax.lax.cumsum"}
+        field[names.get(type(w), "jnp")] = _jax_contender(pool, with_plain_jax, w)
+    for name, compiled in (("torch", False), ("torch.compile", True)):
+        if torch_functions.can_run(w, compiled=compiled):
+            field[name] = partial(torch_functions.calls, w, compiled=compiled)
+    if cub.can_run(w):
+        field["CUB"] = partial(cub.calls, w)
+    return field
+
+
+def with_kernels(workloads: Sequence[Workload], *, peers: bool) -> list[Field]:
+    with ThreadPoolExecutor(COMPILING_THREADS) as pool:
+        if peers and any(map(cub.can_run, workloads)):
+            pool.submit(cub.library)
+        return [
+            {OURS: _jax_contender(pool, with_jaxops("cuda"), w)}
+            | (_peers(pool, w) if peers else {})
+            for w in workloads
+        ]
+
+
+def with_backends(workloads: Sequence[Workload], backends: Sequence[str]) -> list[Field]:
+    with ThreadPoolExecutor(COMPILING_THREADS) as pool:
+        return [{b: _jax_contender(pool, with_jaxops(b), w) for b in backends} for w in workloads]

@@ -1,0 +1,42 @@
+"""The raw figures: their JSON files, and the scores that follow from their rows."""
+
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parents[1] / "docs" / "figures"
+DIRECTIONS = ("forward", "gradient")
+OURS = "jaxops"
+# A workload in one direction, with each contender's result.
+Row = dict[str, Any]
+
+
+def read(path: Path) -> Any:
+    return json.loads(path.read_text())
+
+
+def write(path: Path | None, figures: Any) -> None:
+    if path:
+        path.write_text(json.dumps(figures, indent=1) + "\n")
+
+
+def share(row: Row, name: str) -> float:
+    """Of the memory limit."""
+    return row["limit_us"] / row["results"][name]["us"]
+
+
+def contenders_in(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row["results"]))
+
+
+def column_of(name: str) -> str:
+    """Each family has another function of JAX's for a peer, and they share a column."""
+    return "JAX" if name.startswith(("jax.", "jnp")) else {"torch": "PyTorch"}.get(name, name)
+
+
+def mean_and_lowest(rows: list[Row], direction: str, name: str) -> tuple[float, float] | None:
+    """Without the small workloads, whose limit is not that of memory."""
+    chosen = (r for r in rows if r["direction"] == direction and not r["small"])
+    shares = [share(row, name) for row in chosen if name in row["results"]]
+    return (statistics.geometric_mean(shares), min(shares)) if shares else None
