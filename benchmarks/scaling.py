@@ -73,6 +73,12 @@ def cases(factor: int, depth: int) -> list[Workload]:
     ]
 
 
+def map_large_blocks_afresh() -> None:
+    """Or glibc would reuse freed blocks of up to 32 MiB, unseen, and only at the smaller size."""
+    mmap_threshold = -3
+    ctypes.CDLL(None).mallopt(mmap_threshold, 2**20)
+
+
 def peak_resident_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
@@ -80,7 +86,6 @@ def peak_resident_bytes() -> int:
 def time_and_growth(work: Callable[[], object], clock: Clock) -> tuple[float, int]:
     """The seconds that `work` takes, and the most that it adds to the resident memory."""
     gc.collect()
-    # Freed memory that stayed resident would be reused unseen.
     ctypes.CDLL(None).malloc_trim(0)
     PEAK_RESET.write_text("5")
     before, start = peak_resident_bytes(), clock()
@@ -152,6 +157,7 @@ def main() -> None:
         parser.error("--repeats must be at least 1")
     if not PEAK_RESET.exists():
         parser.error(f"measuring peak memory needs Linux's {PEAK_RESET}")
+    map_large_blocks_afresh()
     jax.config.update("jax_enable_compilation_cache", False)
     depth, backend, rows = 1 if jax.default_backend() == "cpu" else 4, jaxops.default_backend(), []
     measured = {"machine": machine(), "jax": jax.__version__, "backend": backend, "rows": rows}
