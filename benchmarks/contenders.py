@@ -17,7 +17,9 @@ COMPILING_THREADS = 8
 Field = dict[str, Contender]
 
 
-def _jax_contender(pool: ThreadPoolExecutor, function: Function, w: Workload) -> Contender:
+def _jax_contender(
+    pool: ThreadPoolExecutor, function: Function, w: Workload, *, may_decline: bool = False
+) -> Contender:
     ahead: dict[str, Future] = {
         d: pool.submit(compile_program, function, w, d) for d in w.directions
     }
@@ -26,7 +28,7 @@ def _jax_contender(pool: ThreadPoolExecutor, function: Function, w: Workload) ->
         found = {}
         for direction, future in ahead.items():
             error = future.exception()
-            if isinstance(error, jaxops.BackendUnavailableError):
+            if may_decline and isinstance(error, jaxops.BackendUnavailableError):
                 print(f"{w.name} {direction}: {error}")
                 continue
             # Tuning beside other threads can run out of memory, so a failure gets a try alone.
@@ -63,4 +65,7 @@ def with_kernels(workloads: Sequence[Workload], *, peers: bool) -> list[Field]:
 
 def with_backends(workloads: Sequence[Workload], backends: Sequence[str]) -> list[Field]:
     with ThreadPoolExecutor(COMPILING_THREADS) as pool:
-        return [{b: _jax_contender(pool, with_jaxops(b), w) for b in backends} for w in workloads]
+        return [
+            {b: _jax_contender(pool, with_jaxops(b), w, may_decline=True) for b in backends}
+            for w in workloads
+        ]

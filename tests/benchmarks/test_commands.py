@@ -6,6 +6,7 @@ import jax
 import pytest
 import torch
 
+import jaxops
 from benchmarks import (
     contenders,
     cub,
@@ -123,3 +124,10 @@ def test_small_inputs(tmp_path):
     assert all(
         row[clock]["jaxops"] > 0 < row[clock]["JAX"] for row in rows for clock in small.CLOCKS
     )
+
+
+@pytest.mark.parametrize("command", [gpu, sweep])
+def test_missing_kernels_are_an_error(command, monkeypatch):
+    monkeypatch.setattr(contenders, "with_jaxops", jax_functions.with_jaxops)
+    with pytest.raises(jaxops.BackendUnavailableError, match="backend='cuda'"):
+        run(command, "cumsum")
