@@ -1,9 +1,11 @@
 // Runs a block's threads as coroutines that switch at barriers. Shared memory starts as NaN, and
 // asynchronous copies land as late as they may, so that a missing wait or barrier shows.
+#undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
 #include <dlfcn.h>
 #include <ucontext.h>
 
 #include <cfenv>
+#include <csetjmp>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -28,37 +30,51 @@ struct Copy {
 };
 
 struct Thread {
-  ucontext_t context;
-  std::unique_ptr<char[]> stack{new char[kStackBytes]};
+  std::jmp_buf start, resume;
+  std::unique_ptr<char[]> stack;
   std::vector<Copy> uncommitted;
   std::deque<std::vector<Copy>> committed;
-  bool finished;
+  bool started, finished;
 };
 
 std::mutex one_launch;
 Thread threads[kMaxThreads];
-ucontext_t scheduler;
+std::jmp_buf scheduler;
 std::function<void()> body;
 std::vector<char> shared;
 bool faulted, warp_waits;
 int votes, vote_result;
 const void* last_kernel;
 
+// Only a thread's first entry takes a ucontext, whose every switch is a system call.
 void run_thread() {
-  body();
-  threads[threadIdx.x].finished = true;
+  if (_setjmp(threads[threadIdx.x].start)) {
+    body();
+    threads[threadIdx.x].finished = true;
+  }
+  _longjmp(scheduler, 1);
+}
+
+void give_stack(Thread& thread) {
+  thread.stack.reset(new char[kStackBytes]);
+  ucontext_t context;
+  getcontext(&context);
+  context.uc_stack = {thread.stack.get(), 0, kStackBytes};
+  makecontext(&context, run_thread, 0);
+  if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+void run_to_barrier(Thread& thread) {
+  if (!thread.stack) give_stack(thread);
+  if (!_setjmp(scheduler))
+    _longjmp(std::exchange(thread.started, true) ? thread.resume : thread.start, 1);
 }
 
 void run_block() {
   std::fill(shared.begin(), shared.end(), '\xff');
   for (unsigned t = 0; t < blockDim.x; ++t) {
-    Thread& thread = threads[t];
-    thread.finished = false;
-    thread.committed.clear();
-    getcontext(&thread.context);
-    thread.context.uc_stack = {thread.stack.get(), 0, kStackBytes};
-    thread.context.uc_link = &scheduler;
-    makecontext(&thread.context, run_thread, 0);
+    threads[t].started = threads[t].finished = false;
+    threads[t].committed.clear();
   }
   // Each warp runs up to the block's next barrier before the next warp starts.
   for (bool running = true; running;) {
@@ -69,7 +85,7 @@ void run_block() {
         warp_waits = false;
         for (threadIdx.x = first; threadIdx.x < min(first + kWarp, blockDim.x); ++threadIdx.x) {
           Thread& thread = threads[threadIdx.x];
-          if (!thread.finished) swapcontext(&scheduler, &thread.context);
+          if (!thread.finished) run_to_barrier(thread);
           running |= !thread.finished;
         }
       } while (warp_waits);
@@ -79,7 +95,9 @@ void run_block() {
 
 }  // namespace
 
-void __syncthreads() { swapcontext(&threads[threadIdx.x].context, &scheduler); }
+void __syncthreads() {
+  if (!_setjmp(threads[threadIdx.x].resume)) _longjmp(scheduler, 1);
+}
 
 void __syncwarp() {
   warp_waits = true;

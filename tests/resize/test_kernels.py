@@ -38,6 +38,7 @@ GROUPS = {
         Case((1, 4, 2048, 1), (1, 8, 4096, 1)),
         Case((1, 4, 1104, 3), (1, 9, 2736, 3)),
         Case((67, 5, 16, 1), (67, 13, 48, 1)),
+        Case((3, 4, 96, 1), (3, 9, 256, 1)),
     ],
     "ragged": [
         Case((2, 5, 341, 1), (2, 11, 1023, 1)),
@@ -63,6 +64,21 @@ GROUPS = {
         Case((6, 40, 9, 3), (6, 4, 50, 3)),
         Case((2, 4, 40, 5, 1), (2, 21, 5, 37, 1)),
     ],
+    # Several strips, batches of staged rows and stores of held rows; then many planes in one run.
+    "staged": [
+        Case((2, 37, 419, 1), (2, 300, 1101, 1)),
+        Case((1, 9, 170, 6), (1, 33, 343, 6)),
+        Case((7, 17, 23, 1), (7, 70, 101, 1)),
+        Case((5, 3, 811, 1), (5, 3, 1709, 1)),
+    ],
+    # Several tiles of layers, the last in part; then several volumes in one block.
+    "layers": [
+        Case((1, 9, 37, 41, 1), (1, 20, 75, 99, 1)),
+        Case((1, 5, 33, 8, 16), (1, 11, 67, 17, 16)),
+        Case((301, 4, 4, 4, 1), (301, 9, 8, 8, 1)),
+    ],
+    # The walk is along the last axis, which shrinks the more.
+    "pixels apart": [Case((2, 23, 5, 64), (2, 9, 41, 64)), Case((1, 19, 5, 75), (1, 9, 41, 75))],
     "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 1), (1, 700, 61, 1))],
     "two calls": [Case((1, 2, 2, 2, 1), (1, 41, 40, 39, 1))],
 }
@@ -88,7 +104,7 @@ BIT_CASES = (
         for width in (255, 256, 257)
     ]
     + [Case((3, 40, 100, c), (3, 41, 131, c)) for c in (1, 3)]
-    + [Case((2, 90, 301, 3), (2, 201, 611, 3))]
+    + [Case((2, 90, 301, c), (2, 201, 611, c)) for c in (2, 3)]
 )
 
 
@@ -115,6 +131,17 @@ def test_tile_edges(kernels, group, dtype):
     for method in methods_for(dtype):
         for shape, size, options in calls(group, method):
             reference.check(kernels, shape, dtype, size, method, **options)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_nan_and_infinity_reach_only_their_own_outputs(kernels, xla, group):
+    """A ratio that is not whole leaves zero weights in the bands."""
+    for shape, size, options in calls(group, "linear"):
+        x = reference.random(shape, "float32")
+        places = np.random.default_rng(0).integers(0, x.size, 3)
+        x.flat[places] = [np.nan, np.inf, -3e38]
+        actual, expected = (run.forward(x, size, **options) for run in (kernels, xla))
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
 
 
 @functools.cache

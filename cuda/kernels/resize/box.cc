@@ -121,11 +121,8 @@ BoxRows Box::rows(const Lengths& lengths, int Taps::* whole) const {
 }
 
 std::optional<Box> choose_box(const Problem& problem) {
-  const bool moves_bits = problem.element == Element::kBits;
-  if (moves_bits && problem.element_bytes > 1) return std::nullopt;
-  Box box{{},
-          problem.element_bytes,
-          moves_bits ? problem.element_bytes : sum_bytes(problem.element_bytes)};
+  if (problem.element == Element::kBits) return std::nullopt;
+  Box box{{}, problem.element_bytes, sum_bytes(problem.element_bytes)};
   const auto add_untouched = [&](int64_t length) {
     if (length > 1) box.axes.push_back(Taps::identity(std::min(length, kMaxIndex)));
     return length < kMaxIndex;

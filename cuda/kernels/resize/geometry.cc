@@ -62,7 +62,7 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
   }
 
   const int64_t pixel_bytes = g.channels * g.element_bytes;
-  const bool natural = walk == Walk::kNatural;
+  const bool natural = walk != Walk::kAlternative;
   g.across = axes[0];
   if (count == 3) {
     g.walk = axes[natural ? 1 : 2];
@@ -82,6 +82,8 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     batch.size = abreast;
   }
 
+  if (walk == Walk::kInnermost) std::swap(g.walk, g.across);
+
   g.planes = 1;
   for (int i = 0; i < count; ++i) {
     if (gaps[i].size == 1) continue;
@@ -90,6 +92,16 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     g.plane_axes[g.plane_axis_count++] = gaps[i];
   }
   return g;
+}
+
+std::vector<int64_t> shape_key(const Problem& p) {
+  std::vector<int64_t> key{p.element == Element::kBits, p.element_bytes, p.inner};
+  for (int i = 0; i < p.axis_count; ++i) {
+    const Taps& t = p.axes[i].taps;
+    key.insert(key.end(), {p.axes[i].before, t.inputs, t.outputs, t.width, t.step, t.period.value(),
+                           t.lead, p.axes[i].transposed.width});
+  }
+  return key;
 }
 
 }  // namespace jaxops::resize

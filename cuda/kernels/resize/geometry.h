@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "common/arithmetic.h"
 #include "kernels/resize/problem.h"
@@ -50,8 +51,12 @@ struct Geometry {
 enum class Walk {
   kNatural,      // The second last resized axis; for a lone axis, the batch unless bands are long.
   kAlternative,  // The first of three resized axes, or else the batch.
+  kInnermost,    // The last of several. Pixels then lie apart, which only shrink allows.
 };
 
 Geometry assign_roles(const Problem& problem, Walk walk);
+
+// All that a plan can depend on, but for the addresses and the device.
+std::vector<int64_t> shape_key(const Problem& problem);
 
 }  // namespace jaxops::resize

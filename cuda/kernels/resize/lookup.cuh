@@ -48,13 +48,44 @@ __device__ inline Weights<W, kTaps> first_weights(const Taps& taps, int entry) {
   }
 }
 
-// A zero weight is no tap: multiplying by it would spread NaN and infinity, where T has them.
+// Calls visit(weight) for each tap in order.
+template <class W, class Visit>
+__device__ inline void for_taps(const Taps& taps, int entry, Visit visit) {
+  auto weights = bit_cast<Pack<W, kTapGroup>>(first_weights<W, kTapGroup>(taps, entry));
+  const W* address = static_cast<const W*>(taps.weights) + entry * kTapGroup;
+  int done = 0;
+#pragma unroll 1
+  for (; done + kTapGroup <= taps.width; done += kTapGroup) {
+    // Weights are loaded a turn ahead: they come from L2 as often as from L1.
+    const Pack<W, kTapGroup> current = weights;
+    address += taps.stored * kTapGroup;
+    if (done + kTapGroup < taps.width) weights = load_pack<kTapGroup>(address);
+#pragma unroll
+    for (int k = 0; k < kTapGroup; ++k) visit(current.at[k]);
+  }
+#pragma unroll
+  for (int k = 0; k < kTapGroup - 1; ++k) {
+    if (done + k < taps.width) visit(weights.at[k]);
+  }
+}
+
+// A zero weight is no tap: multiplying by it would spread NaN and infinity. With kCareful it
+// cannot.
+template <bool kCareful, class W>
+__device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
+  if constexpr (kCareful) {
+    add_unless_zero(sum, weight, value);
+  } else {
+    sum = fma(weight, value, sum);
+  }
+}
+
+// Careful where T has NaN.
 template <class T, int N>
 __device__ inline void add_tap(Sum<T>* sums, Sum<T> weight, const Sum<T>* values) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    if (std::is_integral_v<T> || weight != 0) sums[i] = fma(weight, values[i], sums[i]);
-  }
+  for (int i = 0; i < N; ++i)
+    add_term(std::bool_constant<!std::is_integral_v<T>>{}, sums[i], weight, values[i]);
 }
 
 // Where testing each weight costs as much as using it, the kernels use them all, and sum again with

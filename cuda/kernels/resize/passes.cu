@@ -93,27 +93,9 @@ __device__ inline void blend_pass(const BoxAxis& axis, const Pass& pass, const c
   });
 }
 
-template <class T>
-__device__ inline void move_pass(const BoxAxis& axis, const Pass& pass, const char* from,
-                                 char* to) {
-  for_items(axis, pass, from, to, [&](const Item& item, auto group) {
-    constexpr int kGroup = decltype(group)::value;
-#pragma unroll 1
-    for (int s = 0; s < pass.step_count; s += kGroup) {
-      T values[kGroup];
-#pragma unroll
-      for (int i = 0; i < kGroup; ++i)
-        values[i] = *reinterpret_cast<const T*>(item.first_tap + pass.steps[s + i].from);
-#pragma unroll
-      for (int i = 0; i < kGroup; ++i)
-        *reinterpret_cast<T*>(item.result + pass.steps[s + i].to) = values[i];
-    }
-  });
-}
-
 }  // namespace
 
-template <class T, bool kMovesBits>
+template <class T>
 __global__ void __launch_bounds__(kTileThreads, 4) passes(const __grid_constant__ PassesPlan plan) {
   const char* input = plan.input;
   char* output = plan.output;
@@ -135,9 +117,7 @@ __global__ void __launch_bounds__(kTileThreads, 4) passes(const __grid_constant_
     const bool last = p + 1 == plan.pass_count;
     char* const to = last ? in_shared(plan.to, output) : shared_memory() + pass.shared_start;
     __syncthreads();
-    if constexpr (kMovesBits) {
-      move_pass<T>(plan.axes[pass.axis], pass, from, to);
-    } else if (std::is_same_v<T, Sum<T>> || (p == 0 && last)) {
+    if (std::is_same_v<T, Sum<T>> || (p == 0 && last)) {
       blend_pass<T, T, T>(plan.axes[pass.axis], pass, from, to);
     } else if (p == 0) {
       blend_pass<T, T, Sum<T>>(plan.axes[pass.axis], pass, from, to);
@@ -160,10 +140,8 @@ cudaError_t launch_passes(PassesPlan plan, const Problem& problem, cudaStream_t 
   for (int a = 0, resized = problem.axis_count; a < plan.axis_count; ++a) {
     if (plan.axes[a].taps.starts) plan.axes[a].taps = problem.axes[--resized].taps;
   }
-  if (problem.element == Element::kBits)
-    return launch(passes<uint8_t, true>, plan.launch, stream, plan);
   return with_number(problem.element, [&](auto type) {
-    return launch(passes<typename decltype(type)::type, false>, plan.launch, stream, plan);
+    return launch(passes<typename decltype(type)::type>, plan.launch, stream, plan);
   });
 }
 

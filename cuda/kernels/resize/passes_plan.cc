@@ -8,6 +8,7 @@
 #include "common/banks.h"
 #include "common/remembered.h"
 #include "kernels/resize/box.h"
+#include "kernels/resize/geometry.h"
 
 namespace jaxops::resize {
 namespace {
@@ -185,13 +186,7 @@ std::optional<PassesPlan> search(const Problem& problem) {
 
 const PassesPlan* plan_passes(const Problem& p) {
   if (!on_vectors(p.input, p.output)) return nullptr;
-  std::vector<int64_t> key{p.element == Element::kBits, p.element_bytes, p.inner};
-  for (int i = 0; i < p.axis_count; ++i) {
-    const Taps& t = p.axes[i].taps;
-    key.insert(key.end(),
-               {p.axes[i].before, t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead});
-  }
-  const auto& plan = remembered(std::move(key), [&] { return search(p); });
+  const auto& plan = remembered(shape_key(p), [&] { return search(p); });
   return plan ? &*plan : nullptr;
 }
 

@@ -4,77 +4,103 @@
 
 namespace jaxops::resize {
 
-// Keeps kStages rows of a thread's 16 bytes in flight. Its slots are private: no barrier is needed.
+// Keeps kStages rows of a thread's 16 bytes in flight, with no barrier beyond a warp.
+//
+// In ragged rows a thread cuts its bytes from two aligned vectors, which it and the next threads
+// load. Even lanes load the first half of a sector and odd lanes the second: the other way round
+// costs an H100 up to a fifth of its speed. The last thread of a run loads two vectors more.
 template <class T, Access kAccess>
 class RowStream {
   static constexpr int N = kVectorBytes / sizeof(T);
-  static constexpr int kCopies = copies_per_row(kAccess);
+  static constexpr bool kRagged = kAccess == Access::kRagged;
 
  public:
   // `reach` bounds the offsets that will be requested.
   __device__ RowStream(const ShrinkPlan& plan, const Strip& strip, int64_t origin, int64_t reach)
-      : input_end_(static_cast<const char*>(plan.input_end)) {
+      : plan_(plan) {
     const Geometry& g = plan.geometry;
-    const auto [plane, in_plane] = plan.plane_pitch.divide(threadIdx.x * N);
-    const auto [pixel, channel] = plan.channels.divide(in_plane);
+    const auto [line, in_line] = plan.line_pitch.divide(threadIdx.x * N);
+    const auto [plane, layer] = plan.input_layers.divide(line);
+    const auto [pixel, channel] = plan.channels.divide(in_line);
+    const int64_t pixel_stride = g.across.input_stride;
     const int64_t column =
-        (strip.first_input + pixel) * g.channels + strip.first_channel + channel - strip.lead;
-    needed_ =
-        plane < strip.planes && channel < strip.channels && column < strip.end_input * g.channels;
-    const int64_t offset = origin + plane_offsets(g, strip.first_plane + plane).input + column;
-    source_ = pinned(static_cast<const char*>(g.input) + offset * sizeof(T));
-    may_overrun_ = input_end_ - source_ < reach + kCopies * kVectorBytes;
-    const int lane = threadIdx.x % kWarp;
-    slot_ = ((threadIdx.x - lane) * kStages * kCopies + lane) * kVectorBytes;
+        (strip.first_input + pixel) * pixel_stride + strip.first_channel + channel - strip.lead;
+    const int64_t columns_left = (strip.end_input - 1) * pixel_stride + g.channels - column;
+    vectors_ = plane < strip.planes && strip.depth.start + layer < g.depth.taps.inputs &&
+               channel < strip.channels && columns_left > 0;
+    const int64_t offset = origin + plane_offsets(g, strip.first_plane + plane).input +
+                           layer * g.depth.input_stride + column;
+    const char* const input = static_cast<const char*>(g.input);
+    source_ = input + offset * sizeof(T);
+    slot_ = threadIdx.x;
+    if constexpr (kRagged) {
+      const auto [run, in_run] = plan.run_threads.divide(threadIdx.x);
+      const bool ends_tile = plan.pixels_apart && channel + N >= strip.channels;
+      if (in_run + 1 == plan.run_threads.value() || columns_left <= N || ends_tile ||
+          threadIdx.x % kWarp == kWarp - 1)
+        vectors_ *= 1 + kSpareSlots;
+      if (source_ - input < kSectorBytes || plan.input_end - source_ < reach + 3 * kVectorBytes)
+        vectors_ = -vectors_;
+      vectors_ = pinned(vectors_);
+      source_ -= threadIdx.x % 2 * kVectorBytes;
+      slot_ += kSpareSlots * (run + threadIdx.x / kWarp);
+    }
+    source_ = pinned(source_);
+    slot_ = pinned(slot_ * kVectorBytes);
   }
 
-  // Reads the oldest row. `misalignment` is the low bits of the offset it was requested with.
-  __device__ void take(unsigned misalignment, Sum<T>* values) const {
+  // Reads the oldest row, from the place that its Step gives.
+  __device__ void take(unsigned place, Sum<T>* values) const {
     await_copies<kStages - 1>();
-    uint4 vector = *slot(0);
-    if constexpr (kCopies == 2) {
-      const unsigned skip = misalignment + reinterpret_cast<uintptr_t>(source_);
-      vector = cut_vector(vector, *slot(1), skip & -sizeof(T));
+    uint4 vector;
+    if constexpr (kRagged) {
+      __syncwarp();
+      const unsigned skip = place + reinterpret_cast<uintptr_t>(source_);
+      const uint4* const pair = slot(place) + skip / kVectorBytes % 2;
+      vector = cut_vector(pair[0], pair[1], skip & -sizeof(T));
+      __syncwarp();
+    } else {
+      vector = *slot(place);
     }
     widen(bit_cast<Pack<T, N>>(vector), values);
   }
 
-  // Replaces the oldest row with the one at `offset`, or with nothing if that is negative.
-  __device__ void request(int64_t offset) {
-    if (needed_ && offset >= 0) {
-      const char* source = source_ + offset;
-      if constexpr (kCopies == 1) {
-        copy_async<false>(slot(0), source);
-      } else {
-        source -= reinterpret_cast<uintptr_t>(source) % kVectorBytes;
-        if (may_overrun_ && input_end_ - source < 2 * kVectorBytes) {
-          copy_last_bytes(source);
-        } else {
-          copy_async<true>(slot(0), source);
-          copy_async<true>(slot(1), source + kVectorBytes);
-        }
+  // Replaces that row with the one at `offset`, or with nothing if that is negative.
+  __device__ void request(unsigned place, int64_t offset) {
+    const char* source = source_ + offset;
+    if constexpr (kRagged) {
+      const uintptr_t sector = reinterpret_cast<uintptr_t>(source) / kSectorBytes * kSectorBytes;
+      source = reinterpret_cast<const char*>(sector | (slot_ & kVectorBytes));
+    }
+    if (offset >= 0 && vectors_ > 0) copy_async<false>(slot(place), source);
+    if constexpr (kRagged) {
+#pragma unroll
+      for (int v = 1; v <= kSpareSlots; ++v) {
+        if (offset >= 0 && vectors_ > 1)
+          copy_async<false>(slot(place) + v, source + v * kVectorBytes);
       }
+      if (vectors_ < 0 && offset >= 0) copy_within_input(slot(place), source);
     }
     commit_copies();
-    constexpr unsigned kStageBytes = kWarp * kCopies * kVectorBytes;
-    constexpr unsigned kWarpMask = kStages * kStageBytes - 1;
-    slot_ = (slot_ & ~kWarpMask) | ((slot_ + kStageBytes) & kWarpMask);
   }
 
  private:
-  __device__ uint4* slot(int copy) const {
-    return reinterpret_cast<uint4*>(shared_memory() + slot_) + copy * kWarp;
+  __device__ uint4* slot(unsigned place) const {
+    const unsigned stage = kRagged ? place / kSectorBytes * kSectorBytes : place;
+    return reinterpret_cast<uint4*>(shared_memory() + slot_ + stage);
   }
 
-  __device__ void copy_last_bytes(const char* source) const {
+  __device__ void copy_within_input(uint4* target, const char* source) const {
 #pragma unroll 1
-    for (unsigned i = 0; i < input_end_ - source; ++i)
-      reinterpret_cast<char*>(slot(i / kVectorBytes))[i % kVectorBytes] = source[i];
+    for (int v = vectors_; v < 0; ++v, ++target, source += kVectorBytes) {
+      if (source >= plan_.geometry.input && source < plan_.input_end)
+        copy_part_async(target, source, min(plan_.input_end - source, ptrdiff_t{kVectorBytes}));
+    }
   }
 
-  const char* const input_end_;
+  const ShrinkPlan& plan_;
   const char* source_;
-  bool needed_, may_overrun_;
+  int vectors_;  // That this thread loads; negated where they may lie outside the input.
   unsigned slot_;
 };
 

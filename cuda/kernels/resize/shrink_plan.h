@@ -7,26 +7,32 @@
 
 namespace jaxops::resize {
 
-constexpr int kMaxShrinkThreads = 512;
 // Doubling either costs more in occupancy than it gains, and halving the batch is slower too.
 constexpr int kStages = 4;     // Input rows in flight.
 constexpr int kBatchRows = 4;  // Finished rows that are reduced across together.
 
-// Blocks of kMaxShrinkThreads whose registers a multiprocessor must hold.
-constexpr int resident_shrink_blocks(int element_bytes, int walk_taps) {
-  return (element_bytes == 2 && walk_taps <= 4) || (element_bytes == 4 && walk_taps <= 6) ? 2 : 1;
+// The registers that hold the sums of one vector.
+constexpr int sum_words(int element_bytes) {
+  return kVectorBytes / element_bytes * sum_bytes(element_bytes) / 4;
 }
 
-// A misaligned vector is cut from two aligned ones.
-constexpr int copies_per_row(Access access) { return access == Access::kRagged ? 2 : 1; }
+// The most threads on a multiprocessor that leave each enough registers. Float64's weights and
+// temporaries take as many as four more rows.
+constexpr int resident_shrink_threads(int element_bytes, int walk_taps) {
+  const int words = (walk_taps + (element_bytes == 8 ? 5 : 1)) * sum_words(element_bytes);
+  return words <= 28 ? 1024 : words <= 48 ? 768 : words <= 56 ? 640 : 512;
+}
+
+constexpr int kSpareSlots = 2;  // After each run of a ragged row, and each warp.
+constexpr int kMaxLayeredWindow = 4;
 
 // One input row of one depth tap.
 template <class W, int kTaps>
 struct alignas(16) Step {
-  W weights[kTaps];       // For the output rows from `first_output` on.
+  W weights[kTaps];       // For the output rows from the first that it feeds.
   int64_t refill_offset;  // In bytes, of the step kStages later; negative if there is none.
-  int first_output;
-  int misalignment;  // The low bits of this step's own offset.
+  int next_output;        // The first that the next step feeds.
+  int place;  // The bytes to this step's stage, plus the low five bits of its own offset.
 };
 
 constexpr int step_bytes(int element_bytes, int taps) {
@@ -35,30 +41,46 @@ constexpr int step_bytes(int element_bytes, int taps) {
 
 // One output of a finished row: an element, or a vector of them for kChannels.
 struct Item {
-  int position;  // Of its first tap in the strip; negative for none.
+  int place;  // Of its first tap in the batch; negative for none.
   int entry;
   int target;
 };
 
-// A block's strip is `planes` times `pixels` outputs times `channels`.
+// A block's strip is `planes` times `layers` times `pixels` outputs times `channels`. Layers lie
+// along depth: a layered strip holds the input of them all, and reduces it in shared memory. Any
+// other has one layer, and reads its depth tap by tap.
 struct ShrinkPlan {
   Geometry geometry;
   LaunchShape launch;
   Access access;
-  const void* input_end;
+  const char* input_end;
   int walk_taps;  // The outputs that one input row feeds.
   int planes;
+  bool layered;
+  FastDivisor layers, input_layers;
   FastDivisor pixels, channels;
   FastDivisor channel_items, row_items;
-  FastDivisor plane_pitch;  // Input elements from one plane of the strip to the next.
+  FastDivisor line_pitch;   // Input elements from one layer or plane of the strip to the next.
+  FastDivisor run_threads;  // Those that load one contiguous run.
+  FastDivisor layer_items;  // Vectors in a row that is reduced in depth.
+  bool pixels_apart;        // Each is a run of its own.
+  int alignment;            // Elements, of the first that a strip loads.
+  int stage_bytes;
+  int skew;  // Units between runs of the batch, against bank conflicts.
+  FastDivisor batch_run_bytes;
   FastDivisor depth_taps;
-  int rows, input_rows;                          // That one block writes, and reads at most.
-  int batch_offset, items_offset, steps_offset;  // Bytes into shared memory; the stream is first.
+  int rows, input_rows;  // That one block writes, and reads at most.
+  int layers_offset, layer_items_offset, batch_offset, items_offset,
+      steps_offset;  // Bytes into shared memory; the stream is first.
   FastDivisor channel_tiles, strips, depths,
       chunks;  // The digits of a block's index, lowest first.
 };
 
-std::optional<ShrinkPlan> plan_shrink(const Geometry& g, const DeviceLimits& device);
+// In proportion to the time that the plan takes.
+double cost_of(const ShrinkPlan& plan, const DeviceLimits& device);
+
+// Null if no tile fits.
+std::optional<ShrinkPlan> plan_shrink(const Problem& problem, const DeviceLimits& device);
 
 cudaError_t launch_shrink(const ShrinkPlan& plan, cudaStream_t stream);
 

@@ -11,10 +11,12 @@ struct Strip {
   int first_pixel, pixels;
   int first_channel, channels;
   int first_input, end_input;  // Pixels.
-  int lead;                    // Elements loaded before the first, to start on a vector.
-  int depth, first_row, end_row;
+  int lead;                    // Elements loaded before the first, to start on the alignment.
+  int first_layer, layers;
+  Band depth;  // Of the first layer.
+  int first_row, end_row;
 
-  __device__ Strip(const ShrinkPlan& plan, int alignment) {
+  __device__ Strip(const ShrinkPlan& plan) {
     const Geometry& g = plan.geometry;
     const auto [after_channels, channel_tile] = plan.channel_tiles.divide(blockIdx.x);
     const auto [after_strips, strip] = plan.strips.divide(after_channels);
@@ -28,8 +30,10 @@ struct Strip {
     channels = min(plan.channels.value(), static_cast<int>(g.channels) - first_channel);
     first_input = band_of(g.across.taps, first_pixel).start;
     end_input = band_of(g.across.taps, first_pixel + pixels - 1).start + g.across.taps.width;
-    lead = first_input * g.channels % alignment;
-    depth = depth_index;
+    lead = first_input * static_cast<int>(g.channels) & (plan.alignment - 1);
+    first_layer = depth_index * plan.layers.value();
+    layers = min(plan.layers.value(), g.depth.taps.outputs - first_layer);
+    depth = band_of(g.depth.taps, first_layer);
     first_row = chunk * plan.rows;
     end_row = first_row + min(plan.rows, g.walk.taps.outputs - first_row);
   }
