@@ -15,15 +15,13 @@ import jax
 import numpy as np
 import torch
 
-from benchmarks import copies, cumsum, resize, resize_jax
+from benchmarks import copies, cumsum, resize
 from benchmarks.gpu_clock import copy_bytes_per_microsecond, gpu_microseconds
 from benchmarks.random_workloads import draw
-from benchmarks.workloads import ResizeWorkload, Workload
+from benchmarks.workloads import Workload
 
 FAMILIES = {"resize": resize, "cumsum": cumsum, "copy": copies}
 WORST = 10
-# Longer tables take the host minutes, and can exhaust its memory.
-MOST_TABLE_ROWS = 2**23
 
 
 def describe(w: Workload) -> str:
@@ -32,20 +30,8 @@ def describe(w: Workload) -> str:
     return " ".join(f"{field.name}={value}" for field, value in values if value != field.default)
 
 
-def is_practical(w: Workload) -> bool:
-    """Says so if it is not: such a case is a failure of another kind."""
-    if not isinstance(w, ResizeWorkload):
-        return True
-    x = jax.ShapeDtypeStruct(w.shape, "float32")
-    (call,) = jax.make_jaxpr(lambda x: resize_jax.with_jaxops("xla")(x, w))(x).eqns
-    rows = sum(axis.sampling.stored_rows for axis in call.params["plan"].axes)
-    if rows > MOST_TABLE_ROWS:
-        print(f"not timed, since its table has {rows} rows: {describe(w)}")
-    return rows <= MOST_TABLE_ROWS
-
-
 def measure(family: str, seed: int, count: int) -> list[dict[str, Any]]:
-    cases = list(itertools.islice(filter(is_practical, draw(family, seed)), count))
+    cases = list(itertools.islice(draw(family, seed), count))
     contenders = FAMILIES[family].contenders(cases, peers=False)
     bandwidth, rows = copy_bytes_per_microsecond(), []
     for w, field in zip(cases, contenders, strict=True):

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
-from jaxops._resize.plan import ResizePlan
-from jaxops._resize.table import Fold, Table
+from jaxops._resize import cuda_line
+from jaxops._resize.plan import ResizePlan, require_room_for, tables_built_once
+from jaxops._resize.table import Fold, Table, chunks
 
 TARGET = "jaxops_resize_v1"
 AXES_PER_CALL = 3
@@ -29,30 +30,37 @@ _SUMMED_BY_KERNELS = {
 def _description(table: Table) -> list[int]:
     rows = len(table.starts)
     fold = table.fold or Fold(head=0, period=rows, step=table.columns, count=0)
-    drift = table.starts * fold.period - np.arange(rows) * fold.step
-    lead = int((drift - np.minimum.accumulate(drift)).max())
+    lead, lowest = 0, table.starts[0] * fold.period
+    for chunk in chunks(rows, 1):
+        drift = table.starts[chunk] * fold.period - np.arange(chunk.start, chunk.stop) * fold.step
+        floors = np.minimum(np.minimum.accumulate(drift), lowest)
+        lead, lowest = max(lead, int((drift - floors).max())), floors[-1]
     return [table.width, fold.head, fold.period, fold.step, fold.count, lead]
 
 
-def _grouped_weights(table: Table) -> np.ndarray:
+def _grouped_weights(tables: list[Table], dtype: np.dtype) -> np.ndarray:
     """[group of taps][row][tap in the group]: neighbouring threads read neighbouring vectors."""
-    padded = np.pad(table.weights, ((0, 0), (0, -table.width % TAP_GROUP)))
-    return padded.reshape(len(padded), -1, TAP_GROUP).swapaxes(0, 1).ravel()
+    ends = np.cumsum([len(t.starts) * (t.width + -t.width % TAP_GROUP) for t in tables])
+    weights = np.zeros(ends[-1] + 1, dtype)
+    weights[-1] = -1
+    for table, part in zip(tables, np.split(weights, ends), strict=False):
+        groups = part.reshape(-1, len(table.starts), TAP_GROUP)
+        for tap in range(TAP_GROUP):
+            taps = table.weights[:, tap::TAP_GROUP].T
+            groups[: len(taps), :, tap] = taps
+    return weights
 
 
 def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
     """The call's operands after the array, and its attributes."""
-    tables = []
-    for axis in plan.axes:
-        tables.append(axis.sampling.table())
-        if not plan.moves_bits:
-            tables.insert(len(tables) - axis.transposed, tables[-1].transpose())
+    axes = [way for a in plan.axes for way in ([a] if plan.moves_bits else [a, a.transpose()])]
+    require_room_for(axes)
+    tables = [axis.table() for axis in axes]
     # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
     starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
     weights = np.zeros(0, np.float32)
     if not plan.moves_bits:
-        weight_dtype = np.finfo(sum_dtype(dtype)).dtype
-        weights = np.concatenate([*map(_grouped_weights, tables), [-1]], dtype=weight_dtype)
+        weights = _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
     attributes = {
         "axes": np.array([a.axis for a in plan.axes], np.int64),
         "tables": np.array([_description(table) for table in tables], np.int64).ravel(),
@@ -73,12 +81,16 @@ def _call_kernels(x: jax.Array, plan: ResizePlan, axes_per_call: int) -> jax.Arr
     axes = sorted(plan.axes, key=lambda a: a.outputs / a.inputs)
     for first in range(0, len(axes), axes_per_call):
         part = ResizePlan.of(axes[first : first + axes_per_call])
-        operands, attributes = pack(part, x.dtype)
         result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
-        x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
+        if attributes := cuda_line.attributes_if_preferred(x, part):
+            x = jax.ffi.ffi_call(cuda_line.TARGET, result)(x, **attributes)
+        else:
+            operands, attributes = pack(part, x.dtype)
+            x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
     return x
 
 
+@tables_built_once()
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     per_call = _axes_per_call(plan)
     if plan.moves_bits:

@@ -1,6 +1,8 @@
 """A resize as a frozen value, made from shapes alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,8 +11,20 @@ import numpy as np
 from jaxops._resize.sampling import Nearest, Sampling
 from jaxops._resize.table import Table
 
-# The starts alone then fill the 2 GiB that a serialized program can hold.
-MAX_TABLE_ROWS = 2**29
+# What a serialized program can hold.
+MAX_TABLE_BYTES = 2**31
+
+_kept_tables: ContextVar[dict[tuple[Sampling, bool], Table]] = ContextVar("kept_tables")
+
+
+@contextmanager
+def tables_built_once() -> Iterator[None]:
+    """For one lowering. A plan outlives it in JAX's caches, and its tables should not."""
+    token = _kept_tables.set({})
+    try:
+        yield
+    finally:
+        _kept_tables.reset(token)
 
 
 @dataclass(frozen=True)
@@ -18,14 +32,6 @@ class AxisPlan:
     axis: int
     sampling: Sampling
     transposed: bool = False
-
-    def __post_init__(self) -> None:
-        if self.sampling.stored_rows > MAX_TABLE_ROWS:
-            raise ValueError(
-                f"Resizing axis {self.axis} from length {self.inputs} to {self.outputs} is too "
-                f"large to index: its table can have {MAX_TABLE_ROWS} rows. Resize it in pieces, "
-                "or use 'linear' or 'cubic' with a simple ratio, whose table repeats."
-            )
 
     @property
     def inputs(self) -> int:
@@ -38,14 +44,46 @@ class AxisPlan:
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*shape[: self.axis], self.outputs, *shape[self.axis + 1 :])
 
+    def transpose(self) -> Self:
+        return replace(self, transposed=not self.transposed)
+
+    @property
+    def least_table_bytes(self) -> int:
+        """In a program, where a start and a weight take four bytes each, or more."""
+        rows, columns, weights = self.sampling.stored_size
+        if self.transposed:
+            return 4 * (columns + max(columns, weights))
+        return 4 * (rows if isinstance(self.sampling, Nearest) else rows + weights)
+
     def table(self) -> Table:
-        table = self.sampling.table()
-        return table.transpose() if self.transposed else table
+        kept, key = _kept_tables.get({}), (self.sampling, self.transposed)
+        if key not in kept:
+            require_room_for([self])
+            kept[key] = (
+                self.transpose().table().transpose() if self.transposed else self.sampling.table()
+            )
+        return kept[key]
+
+
+def require_room_for(axes: Sequence[AxisPlan]) -> None:
+    if (needed := sum(axis.least_table_bytes for axis in axes)) > MAX_TABLE_BYTES:
+        largest = max(axes, key=lambda axis: axis.least_table_bytes)
+        raise ValueError(
+            f"Resizing axis {largest.axis} from length {largest.sampling.inputs} to "
+            f"{largest.sampling.outputs} needs tables of at least {needed} bytes, but a program "
+            f"can hold {MAX_TABLE_BYTES}. Resize it in pieces, or use 'linear' or 'cubic' with a "
+            "simple ratio, whose table repeats."
+        )
 
 
 @dataclass(frozen=True)
 class ResizePlan:
     axes: tuple[AxisPlan, ...]  # Ascending.
+
+    def __post_init__(self) -> None:
+        # One axis may need no table, which only its back end can tell.
+        if len(self.axes) > 1:
+            require_room_for(self.axes)
 
     @classmethod
     def of(cls, axes: Iterable[AxisPlan]) -> Self:
@@ -65,7 +103,7 @@ class ResizePlan:
         return dtype
 
     def transpose(self) -> Self:
-        return type(self)(tuple(replace(a, transposed=not a.transposed) for a in self.axes))
+        return type(self)(tuple(a.transpose() for a in self.axes))
 
     def with_batch_axis(self, axis: int) -> Self:
         return type(self)(tuple(replace(a, axis=a.axis + (a.axis >= axis)) for a in self.axes))

@@ -1,13 +1,37 @@
 """Banded matrices: what a resize does along one axis."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 Weights = NDArray[np.float64]
+
+# Tables are built this many weights at a time, so that temporaries stay in the cache.
+CHUNK_WEIGHTS = 2**15
+
+
+def chunks(rows: int, taps: int) -> Iterator[slice]:
+    step = max(1, CHUNK_WEIGHTS // taps)
+    return (slice(first, min(first + step, rows)) for first in range(0, rows, step))
+
+
+def _order(taps: int) -> Literal["C", "F"]:
+    """NumPy is slow where the axis that is contiguous is short."""
+    return "F" if taps < 32 else "C"
+
+
+def band_columns(starts: NDArray[np.signedinteger[Any]], taps: int) -> Indices:
+    """[row, tap] columns."""
+    columns: Indices = np.add(starts[:, None], np.arange(taps), order=_order(taps))
+    return columns
+
+
+def zero_weights(rows: int, taps: int) -> Weights:
+    return np.zeros((rows, taps), order=_order(taps))
 
 
 @dataclass(frozen=True)
@@ -41,25 +65,55 @@ class Table:
         return int(self.weights.shape[1])
 
     @classmethod
-    def from_entries(
-        cls, shape: tuple[int, int], rows: Indices, columns: Indices, values: Weights
-    ) -> Self:
-        """The narrowest table that holds the entries. Repeated ones add up."""
-        rows, columns, values = (a[values != 0] for a in np.broadcast_arrays(rows, columns, values))
-        first = np.full(shape[0], shape[1], np.int64)
-        np.minimum.at(first, rows, columns)
-        starts = np.minimum.accumulate(first[::-1])[::-1]
-        width = int((columns - starts[rows]).max()) + 1
-        starts = np.minimum(starts, shape[1] - width)
-        slots = rows * width + columns - starts[rows]
-        weights = np.bincount(slots, values, shape[0] * width).astype(np.float64, copy=False)
-        return cls(shape[1], starts, weights.reshape(-1, width))
+    def narrowed(cls, columns: int, starts: NDArray[np.int32], weights: Weights) -> Self:
+        """The narrowest table that equals a wider one, whose weights it overwrites.
+
+        The wider bands may run over the last column, with zeros.
+        """
+        count, taps = weights.shape
+        tight, last = np.empty(count, np.int64), np.empty(count, np.int32)
+        for rows in chunks(count, taps):
+            band, is_tap = band_columns(starts[rows], taps), weights[rows] != 0
+            tight[rows] = np.where(is_tap, band, columns).min(axis=1)
+            last[rows] = np.where(is_tap, band, -1).max(axis=1)
+        width = _fit_bands(tight, last, columns)
+        for rows in chunks(count, taps):
+            shifts = tight[rows] - starts[rows]
+            (moved,) = np.nonzero(shifts)
+            sources = band_columns(shifts[moved], width)
+            taken = weights[rows][moved[:, None], np.clip(sources, 0, taps - 1)]
+            weights[rows][moved, :width] = np.where((sources >= 0) & (sources < taps), taken, 0)
+        return cls(columns, tight, weights[:, :width])
+
+    def _entries(self) -> Iterator[list[NDArray[Any]]]:
+        """The rows, columns and values of the taps, a chunk at a time."""
+        for rows in chunks(len(self.starts), self.width):
+            columns = band_columns(self.starts[rows], self.width)
+            indices = np.broadcast_to(np.arange(rows.start, rows.stop)[:, None], columns.shape)
+            entries = [a.ravel(_order(self.width)) for a in (indices, columns, self.weights[rows])]
+            is_tap = entries[-1] != 0
+            yield entries if is_tap.all() else [a[is_tap] for a in entries]
 
     def transpose(self) -> Self:
-        rows = np.arange(len(self.starts))[:, None]
-        columns = self.starts[:, None] + np.arange(self.width)
-        table = self.from_entries((self.columns, len(self.starts)), columns, rows, self.weights)
-        if (fold := self.fold) is None:
-            return table
-        head = fold.head // fold.period * fold.step
-        return replace(table, fold=Fold(head, fold.step, fold.period, fold.count))
+        count = len(self.starts)
+        starts, last = np.full(self.columns, count, np.int64), np.full(self.columns, -1, np.int32)
+        for rows, columns, _ in self._entries():
+            np.minimum.at(starts, columns, rows)
+            np.maximum.at(last, columns, rows.astype(np.int32))
+        weights = zero_weights(self.columns, _fit_bands(starts, last, count))
+        flat, (down, along) = weights.ravel("K"), np.array(weights.strides) // weights.itemsize
+        for rows, columns, values in self._entries():
+            flat[columns * down + (rows - starts.take(columns)) * along] = values
+        if fold := self.fold:
+            fold = Fold(fold.head // fold.period * fold.step, fold.step, fold.period, fold.count)
+        return type(self)(count, starts, weights, fold)
+
+
+def _fit_bands(starts: Indices, last: NDArray[np.int32], columns: int) -> int:
+    """Turns each row's first tap into its start, in place, and returns the width that they need."""
+    np.minimum.accumulate(starts[::-1], out=starts[::-1])
+    width = 1 + max(
+        int((last[rows] - starts[rows]).max(initial=0)) for rows in chunks(len(last), 1)
+    )
+    np.minimum(starts, columns - width, out=starts)
+    return width

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
-from jaxops._resize.plan import AxisPlan, ResizePlan
+from jaxops._resize.plan import AxisPlan, ResizePlan, tables_built_once
 from jaxops._resize.table import Table
 
 # Wider bands run as a loop, which bounds the time to compile.
@@ -107,6 +107,7 @@ def _blend(x: jax.Array, plan: ResizePlan) -> jax.Array:
     return _blend_axis(x, last)
 
 
+@tables_built_once()
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     if not plan.moves_bits:
         return rounded_once(partial(_blend, plan=plan), x)

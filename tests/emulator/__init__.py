@@ -15,7 +15,13 @@ import jax
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
 LIBRARY = BUILD / "emulator.so"
-TARGETS = ["jaxops_resize_v1", "jaxops_cumsum_v1", "jaxops_copy_v1", "jaxops_overlap_add_v1"]
+TARGETS = [
+    "jaxops_resize_v1",
+    "jaxops_resize_line_v1",
+    "jaxops_cumsum_v1",
+    "jaxops_copy_v1",
+    "jaxops_overlap_add_v1",
+]
 
 
 def find_nvcc():

@@ -14,6 +14,7 @@ import jaxops
 from jaxops._core import backends
 
 FOLDER = Path(__file__).parent / "artifacts"
+LONG = 2**20 + 7
 
 
 def _overlap_add(frames):
@@ -31,6 +32,11 @@ PROGRAMS = {
         (6, 9, 3),
         lambda x: jaxops.resize(x, (11, 4), "cubic", antialias=True, like="jax"),
         lambda x: jax.image.resize(x, (len(x), 11, 4, 3), "cubic"),
+    ),
+    "jaxops_resize_line_v1": (
+        (LONG,),
+        lambda x: jaxops.resize(x, 5001, axes=1, align_corners=True),
+        lambda x: [np.interp(np.linspace(0, LONG - 1, 5001), np.arange(LONG), row) for row in x],
     ),
     "jaxops_cumsum_v1": (
         (20000,),

@@ -1,10 +1,10 @@
-"""The custom call checks what an exported program could bring."""
+"""The custom calls check what an exported program could bring."""
 
 import jax
 import numpy as np
 import pytest
 
-from jaxops._resize import cuda
+from jaxops._resize import cuda, cuda_line
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from tests.reference import random
 from tests.resize.test_tables import like_torch
@@ -68,3 +68,62 @@ def test_the_documented_format(kernels):
         tables=np.array([2, 0, 1, 1, 2, 0, 2, 0, 4, 3, 0, 1]),
     )
     assert y.tolist() == [[21, 42, 84]]
+
+
+LINE_ATTRIBUTES = cuda_line.attributes_of(PLAN.axes[0])
+NEAREST = {"taps": np.int64(1)}
+
+
+def call_line(run, x=X, shape=(4, 12), **attributes):
+    ffi_call = jax.ffi.ffi_call(cuda_line.TARGET, jax.ShapeDtypeStruct(shape, x.dtype))
+    return run(lambda x: ffi_call(x, **LINE_ATTRIBUTES | attributes), x)
+
+
+def test_the_untouched_line_call_runs(kernels):
+    np.testing.assert_allclose(call_line(kernels), call(kernels), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"shape": (5, 12)}, "axis 0 is not resized"),
+        ({"shape": (4, 12, 1)}, "rank and type"),
+        ({"shape": (4, 120)}, "`positions` does not suit"),
+        ({"transposed": True}, "`positions` does not suit"),
+        ({"axis": np.int64(2)}, "within the rank"),
+        ({"axis": np.int64(-1)}, "within the rank"),
+        ({"taps": np.int64(3)}, "1, 2 or 4"),
+        ({"taps": np.int64(4), "cubic": np.float64("nan")}, "`cubic` must lie"),
+        ({"x": X.astype(np.int32)}, "cannot be summed"),
+        ({"antialias": True}, "axis that shrinks"),
+        ({"positions": np.array([0, 1])}, "three integers"),
+        ({"positions": np.array([0, 0, 0])}, "`positions` does not suit"),
+        ({"positions": np.array([0, 2**32, 2**33])}, "`positions` does not suit"),
+        ({"positions": np.array([-(2**63), 1, 2])}, "`positions` does not suit"),
+        ({"positions": np.array([0, 1, 5000]), "x": X[:, :1]}, "`positions` does not suit"),
+        (NEAREST | {"rounded": np.float32([0])}, "two numbers"),
+        (NEAREST | {"rounded": np.float32([0, 2])}, "`rounded` does not suit"),
+        (NEAREST | {"rounded": np.float32([0, np.nan])}, "`rounded` does not suit"),
+        (NEAREST | {"rounded": np.float32([-1, 0.5])}, "`rounded` does not suit"),
+        (NEAREST | {"rounded": np.float32([0, 0.5]), "antialias": True}, "cannot antialias"),
+    ],
+)
+def test_a_line_call_that_contradicts_its_buffers_is_refused(kernels, change, message):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+        call_line(kernels, **change)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"positions": np.array([1, 6, 4])}, [20, 56, 128]),
+        ({"positions": np.array([1, 3, 2]), "antialias": True}, [24, 70.4, 128]),
+        ({"positions": np.array([1, 3, 2]), "transposed": True}, [8, 8, 32, 64]),
+        ({"positions": np.array([1, 2, 2]), "taps": np.int64(4), "cubic": -0.5}, [22, 45, 98]),
+        (NEAREST | {"rounded": np.float32([0.5, 1.5])}, [16, 64, 128]),
+    ],
+)
+def test_the_documented_line_format(kernels, attributes, expected):
+    x = np.float32([[16, 32, 64, 128]])[:, : 7 - len(expected)]
+    y = call_line(kernels, x, (1, len(expected)), **attributes)
+    np.testing.assert_allclose(y, [expected], 1e-6)

@@ -1,14 +1,18 @@
 """Arrays past the reach of 32-bit indices and float32 positions. These need 16 GB of GPU memory."""
 
 import math
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxops._resize.plan import AxisPlan
 from tests import reference
 from tests.reference import assert_rounded_once
+from tests.resize.presets import plan
+from tests.resize.test_line import apply_table
 
 pytestmark = pytest.mark.xdist_group("large")
 
@@ -70,3 +74,48 @@ def test_positions_stay_exact_along_a_long_signal(request, backend):
     np.testing.assert_allclose(
         tail, np.interp(positions, np.arange(n - 1000, n), signal[-1000:]), atol=1e-6
     )
+
+
+def table_of_the_end(sampling, inputs):
+    """The sampling of the last `inputs` inputs alone, whose first outputs are then wrong."""
+    dropped = sampling.inputs - inputs
+    first = math.ceil((dropped - sampling.origin) / sampling.spacing)
+    origin = sampling.origin + first * sampling.spacing - dropped
+    return replace(sampling, inputs=inputs, outputs=sampling.outputs - first, origin=origin)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "dtype", "options"),
+    [
+        ((1, 6_441_914, 1), 91_036_840, "float32", {"method": "cubic"}),
+        ((1, 108_296_587, 1), 16_614_372, "float64", {"method": "cubic", "antialias": True}),
+        ((1, 2**30 - 3, 1), 2**30, "bfloat16", {"align_corners": True}),
+        ((1, 2**30, 3), 100_000_007, "float16", {"antialias": True}),
+        ((5, 20_000_003, 1), 2**29 + 1, "bfloat16", {"method": "cubic"}),
+    ],
+)
+def test_computed_taps_are_right_at_the_far_end(cuda, shape, size, dtype, options):
+    (axis,) = plan(shape, size, axes=1, **options).axes
+    end = AxisPlan(1, table_of_the_end(axis.sampling, 4000))
+    x = on_device(shape, dtype)
+    y = cuda.compile(lambda x: cuda.resize(x, size, axes=1, **options), x)(x)
+    expected = apply_table(end, np.asarray(x[-1:, -end.inputs :]))
+    assert_rounded_once(np.asarray(y[-1:, -300:]), expected[:, -300:], dtype)
+    del x
+    gradient = cuda.compile(cuda.pullback(shape, y.dtype, size, axes=1, **options), y)(y)
+    expected = apply_table(end.transpose(), np.asarray(y[-1:, -end.outputs :]))
+    assert_rounded_once(np.asarray(gradient[-1:, -3000:]), expected[:, -3000:], dtype)
+
+
+@pytest.mark.parametrize("method", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize(
+    ("n", "m"), [(3_000_017, 70_000_001), (70_000_001, 3_000_017), (40_000_003, 50_000_000)]
+)
+def test_computed_nearest_rounds_as_its_table_does(cuda, n, m, method):
+    """Beyond 2**24, float32 repeats some positions and skips others."""
+    (axis,) = plan((n,), m, method).axes
+    starts = axis.table().starts
+    np.testing.assert_array_equal(cuda.forward(np.arange(n, dtype=np.int32), m, method), starts)
+    cotangent = np.asarray(on_device((m,), "float32"))
+    gradient = cuda.gradient(cotangent, (n,), m, method)
+    np.testing.assert_array_equal(gradient, np.bincount(starts, cotangent, n))

@@ -1,17 +1,23 @@
+import tracemalloc
 from fractions import Fraction
+from unittest import mock
 
+import jax
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 
+from jaxops._resize import cuda, table
 from jaxops._resize.convention import Request
 from jaxops._resize.conventions import CONVENTIONS
 from jaxops._resize.extents import Extent
 from jaxops._resize.filters import KeysCubic, Lanczos, MagicKernelSharp, Triangle
 from jaxops._resize.sampling import Area, Filtered
-from tests.resize.presets import entries
+from jaxops._resize.table import Table
+from tests.resize.presets import entries, plan, presets
 
 
 def like_torch(inputs, outputs, method, scale=None):
@@ -43,6 +49,60 @@ def test_folding_loses_nothing(sampling):
 
 def test_a_long_resampling_has_a_small_table():
     assert len(like_torch(44_100_000, 48_000_000, "linear").table().starts) < 2000
+
+
+@pytest.mark.parametrize("preset", list(presets("torch", "tensorflow", "opencv")), ids=str)
+def test_chunks_leave_no_seam(preset, monkeypatch):
+    def packed():
+        (starts, weights), attributes = cuda.pack(resize, np.dtype("float64"))
+        return starts.tolist(), weights.tolist(), attributes["tables"].tolist()
+
+    resize = plan((30, 61, 23), (90, 7, 67), **preset.options)
+    whole = packed()
+    monkeypatch.setattr(table, "CHUNK_WEIGHTS", 13)
+    assert packed() == whole
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "options"),
+    [
+        (70_001, 500_000, {"method": "cubic"}),
+        (500_000, 70_001, {"method": "lanczos3", "antialias": True}),
+        (900_000, 400_001, {"method": "area"}),
+    ],
+)
+def test_building_takes_little_more_memory_than_the_table(n, m, options):
+    def built(build):
+        tracemalloc.start()
+        try:
+            result, peak = build(), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert peak < 1.5 * (result.starts.nbytes + result.weights.nbytes)
+        return result
+
+    (axis,) = plan((n,), m, **options).axes
+    built(built(axis.table).transpose)
+
+
+@pytest.mark.parametrize(("backend", "transposes"), [("xla", 0), ("emulated", 3)])
+def test_a_lowering_builds_each_table_once(request, backend, transposes):
+    run = request.getfixturevalue(backend)
+    with (
+        mock.patch.object(Filtered, "table", autospec=True, side_effect=Filtered.table) as built,
+        mock.patch.object(Table, "transpose", autospec=True, side_effect=Table.transpose) as turned,
+    ):
+        jax.jit(lambda x: run.resize(x, (9, 10, 11))).lower(np.zeros((4, 5, 6), np.complex64))
+    assert (built.call_count, turned.call_count) == (3, transposes)
+
+
+@pytest.mark.parametrize("backend", ["xla", "pallas", "emulated"])
+def test_a_table_that_no_program_holds_is_refused_unbuilt(request, monkeypatch, backend):
+    run = request.getfixturevalue(backend)
+    monkeypatch.setattr(Filtered, "table", None)
+    function = jax.jit(lambda x: run.resize(x, 200_000_000, "lanczos3", antialias=True))
+    with pytest.raises(ValueError, match=r"1000003 to 200000000 needs tables.*pieces"):
+        function.lower(jax.ShapeDtypeStruct((1_000_003,), np.float32))
 
 
 def test_nearest_rounds_as_pytorch_does():

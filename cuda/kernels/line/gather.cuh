@@ -1,0 +1,65 @@
+// From points to knots, where a cell has too few points to repay the passing of its sums.
+#pragma once
+
+#include "kernels/line/tile.cuh"
+#include "kernels/line/weights.cuh"
+
+namespace jaxops::line {
+
+// A thread sums all the points of a knot for kRepeats repeats, or of several knots for one.
+template <class T, int kTaps, int kRepeats>
+__device__ inline void gather(const LinePlan& plan, const Tile& tile) {
+  using W = Sum<T>;
+  constexpr int kKnots = kHeld / kRepeats;
+  const Filter<W> filter(plan);
+  const int unit = plan.grid.unit, radius = kTaps / 2 * unit;
+  const auto from = repeat_offsets<kRepeats>(tile, plan.source_rows);
+  const auto to = repeat_offsets<kRepeats>(tile, plan.target_rows);
+  for_targets<T>(plan, tile, kKnots, [&](int first, int channel) {
+    int starts[kHeld];
+    int offsets[kKnots];  // From the knot to its next point.
+#pragma unroll
+    for (int i = 0; i < kKnots; ++i) {
+      const int knot = tile.targets.begin + first + i * plan.abreast;
+      const Place point = plan.grid.first_in(kTaps, knot - kTaps / 2);
+      offsets[i] = point.rest - radius;
+#pragma unroll
+      for (int r = 0; r < kRepeats; ++r)
+        starts[i + r] = (point.whole - tile.sources.begin) * tile.pixel_bytes + from.at[r];
+    }
+
+    W sums[kHeld] = {}, totals[kKnots] = {};
+    const char* source = tile.source + channel;
+    int taps = plan.gathered_taps;
+#pragma unroll 1
+    do {
+#pragma unroll
+      for (int i = 0; i < kKnots; ++i) {
+        const int shortfall = unit - std::abs(offsets[i]);
+        const bool is_tap = kTaps == 2 ? shortfall > 0 : shortfall > -unit && shortfall != 0;
+        const W weight = filter.short_of_next_knot(kTaps, shortfall, kWidenGain<T>);
+        offsets[i] += plan.grid.step;
+        if (is_tap) totals[i] += weight;
+#pragma unroll
+        for (int r = 0; r < kRepeats; ++r) {
+          const W value = read<T>(source + starts[i + r]);
+          if (is_tap) sums[i + r] = fma(weight, value, sums[i + r]);
+        }
+      }
+      source += tile.pixel_bytes;
+    } while (--taps > 0);
+    if (plan.problem.sampling.antialias) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) sums[i] *= 1 / (totals[i / kRepeats] * (1 / kWidenGain<T>));
+    }
+
+    const Pack<T, kHeld> results = narrow<T, kHeld>(sums);
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const int offset = (first + i / kRepeats * plan.abreast) * tile.pixel_bytes + channel;
+      *reinterpret_cast<T*>(tile.target + offset + to.at[i % kRepeats]) = results.at[i];
+    }
+  });
+}
+
+}  // namespace jaxops::line

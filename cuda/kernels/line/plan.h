@@ -1,0 +1,55 @@
+#pragma once
+
+#include "common/arithmetic.h"
+#include "common/device_limits.h"
+#include "kernels/line/grid.h"
+
+namespace jaxops::line {
+
+constexpr int kThreads = 128;
+// The results that a thread works on at once.
+constexpr int kHeld = 4;
+
+// Whether repeats share their weights on the way to knots. With 8 bytes there is time to spare.
+__host__ __device__ constexpr bool shares_sums(int element_bytes) { return element_bytes < 8; }
+
+// The rows of a tile in shared memory, one for each line, in bytes. Each lies as far into a vector
+// as it does in its buffer.
+struct Rows {
+  int start, pitch;
+  int repeat_stride;
+};
+
+// "Source" and "target" are the call's operand and result, whichever way it runs.
+struct LinePlan {
+  Problem problem;
+  Grid grid;
+  bool spreads;
+  int gathered_taps;  // Of a knot, if it gathers them.
+  int sources, targets;
+  double per_unit;
+
+  // The targets that the ends of the axis do not affect are cut into tiles of `span`. The first
+  // blocks take the others, one element a thread.
+  Range interior;
+  int edge_blocks;
+  int span;
+  FastDivisor tiles;
+  int tile_lines, warps_per_line_log2;
+
+  // A weight serves a thread's repeats: the tile's lines, or else `channel_repeats` of its
+  // channels. The other channels lie across threads.
+  int channel_repeats;
+  FastDivisor across;
+  int abreast;  // Targets, side by side across the threads.
+
+  // Shared memory starts with a word for each knot, where antialiasing or nearest needs one.
+  bool has_knot_words;
+  int ring_start, ring_slots;
+  Rows source_rows, target_rows;
+  LaunchShape launch;
+};
+
+LinePlan plan_line(const Problem& problem);
+
+}  // namespace jaxops::line

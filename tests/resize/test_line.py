@@ -1,0 +1,253 @@
+"""The kernels that compute their taps, against the tables, at the edges of their tiles."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from jax.sharding import AxisType, NamedSharding
+
+from jaxops._resize import cuda, cuda_line
+from jaxops._resize.plan import AxisPlan
+from jaxops.conventions import Onnx
+from tests import emulator, reference
+from tests.core.test_meshes import collectives
+from tests.programs.test_export import BATCH, round_trip
+from tests.reference import assert_rounded_once, random
+from tests.resize.presets import entries, plan
+
+DTYPES = ["uint8", *reference.FLOATS]
+
+
+def targets(function, *args):
+    text = jax.jit(function).lower(*args).as_text()
+    return {target for target in (cuda.TARGET, cuda_line.TARGET) if f"@{target}(" in text}
+
+
+@pytest.fixture
+def line(kernels, monkeypatch):
+    """The kernels, with short axes computed too. A call that still packs a table fails."""
+    monkeypatch.setattr(cuda_line, "is_preferred", lambda x, axis: True)
+    monkeypatch.delattr(cuda, "pack")
+    return kernels
+
+
+def apply_table(axis, x):
+    rows, columns, values = entries(axis.table())
+    y = np.zeros((len(x), axis.outputs, x.shape[2]))
+    with np.errstate(invalid="ignore"):
+        np.add.at(y, (slice(None), rows), x[:, columns].astype(float) * values[:, None])
+    return y
+
+
+def both_ways(run, shape, dtype, **options):
+    """For the resize of axis 1 and for its transpose: the axis's plan, and the function."""
+    (axis,) = plan(shape, axes=1, **options).axes
+    yield axis, lambda x: run.resize(x, axes=1, **options)
+    yield axis.transpose(), run.pullback(shape, jnp.dtype(dtype), axes=1, **options)
+
+
+def check(run, shape, dtype, **options):
+    for axis, function in both_ways(run, shape, dtype, **options):
+        x = random((shape[0], axis.inputs, shape[2]), dtype)
+        assert_rounded_once(run(function, x), apply_table(axis, x), dtype)
+
+
+class Case(NamedTuple):
+    lines: int
+    small: int
+    large: int
+    channels: int
+
+
+# Each has several tiles, with these lengths in bytes. Ratios below 2 gather, and above 4 spread.
+CASES = [
+    Case(1, 18_002, 30_006, 1),
+    Case(1, 4002, 34_006, 1),
+    Case(5, 1002, 16_026, 1),  # A last group of lines that is short.
+    Case(1, 4000, 12_000, 3),  # Channels share the weights, and every third position is whole.
+    Case(3, 1200, 1234, 7),
+]
+
+
+def check_up_and_down(run, case, dtype, method):
+    lines, small, large, channels = case
+    check(run, (lines, small, channels), dtype, size=large, method=method)
+    options = {"method": method, "antialias": method != "nearest"}
+    check(run, (lines, large, channels), dtype, size=small, **options)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
+def test_tile_edges(line, method, dtype):
+    # float16 shares all but its conversions with bfloat16.
+    for lines, small, large, channels in CASES[2:3] if dtype == "float16" else CASES:
+        size = jnp.dtype(dtype).itemsize
+        check_up_and_down(line, Case(lines, small // size, large // size, channels), dtype, method)
+
+
+@pytest.mark.parametrize("method", ["nearest", "cubic"])
+@pytest.mark.parametrize(
+    "case",
+    [Case(2, 45, 61, 131), Case(1, 2, 3, 3001)],
+    ids=["more channels than threads", "no tile holds the taps"],
+)
+def test_wide_pixels(line, case, method):
+    check_up_and_down(line, case, "float64", method)
+
+
+@pytest.mark.parametrize("scale", [math.pi, math.pi / 4])
+def test_positions_with_denominators_near_the_limit(line, scale):
+    options = {"scale": scale, "method": "cubic", "antialias": True}
+    (axis,) = plan((1, 5000, 1), axes=1, **options).axes
+    assert cuda_line.attributes_of(axis)["positions"].max() > 2**26
+    check(line, (1, 5000, 1), "float64", **options)
+
+
+def test_emulated_cases_reach_every_kernel(emulated, monkeypatch):
+    """The dtype alone chooses the kernel."""
+    monkeypatch.setattr(cuda_line, "is_preferred", lambda x, axis: True)
+    launched = set()
+    for dtype in DTYPES:
+        emulated.forward(random((5,), dtype), 9)
+        launched.add(emulator.last_kernel())
+    assert launched == emulator.kernel_templates("line")
+
+
+def test_the_last_tile_has_any_length(line):
+    for outputs in range(540, 548):
+        check(line, (4, 397, 1), "float64", size=outputs, method="cubic")
+
+
+@st.composite
+def samplings(draw):
+    inputs = draw(st.integers(1, 12) | st.integers(13, 3000))
+    options = {"method": draw(st.sampled_from(reference.METHODS))}
+    if options["method"] in ("linear", "cubic"):
+        mode = draw(st.sampled_from(["half_pixel", "asymmetric", "half_pixel_symmetric"]))
+        onnx = Onnx(coordinate_transformation_mode=mode, exclude_outside=draw(st.booleans()))
+        options["like"] = draw(st.sampled_from([onnx, "torch"]))
+        options["antialias"] = draw(st.booleans())
+        options["align_corners"] = options["like"] == "torch" and draw(st.booleans())
+    scale = draw(st.integers(2, 99) | st.integers(101, 2000)) / 100
+    assume(inputs * scale >= 2)
+    options |= {"scale": scale} if draw(st.booleans()) else {"size": int(inputs * scale)}
+    shape = draw(st.integers(1, 6)), inputs, draw(st.integers(1, 9))
+    axes = plan(shape, axes=1, **options).axes
+    assume(axes and cuda_line.attributes_of(axes[0]))
+    return shape, options
+
+
+@settings(max_examples=30)
+@given(samplings())
+def test_random_samplings(line, case):
+    shape, options = case
+    check(line, shape, "float64", **options)
+
+
+@pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(("inputs", "outputs"), [(300, 900), (900, 300), (2000, 2), (2, 2000)])
+def test_poison_reaches_only_its_taps(line, method, inputs, outputs):
+    """At a ratio of 3, positions are whole, and their neighbours weigh nothing."""
+    for antialias in {False, method != "nearest" and outputs < inputs}:
+        options = {"size": outputs, "method": method, "antialias": antialias}
+        for axis, function in both_ways(line, (2, inputs, 1), "float32", **options):
+            x = np.zeros((2, axis.inputs, 1), np.float32)
+            x[0, ::37], x[1, ::-37] = np.nan, np.inf
+            np.testing.assert_array_equal(line(function, x), apply_table(axis, x))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "complex64", "complex128"])
+def test_other_dtypes(line, dtype):
+    x = 100 * (random((2, 700)) + 1j * random((2, 700), seed=1))
+    x = (x if "complex" in dtype else x.real).astype(dtype)
+    y = line.forward(x, 1501, "cubic", axes=1)
+    for part in (np.real, np.imag):
+        expected = reference.resize(part(x), (1501,), "cubic", axes=[1])
+        assert_rounded_once(part(y), expected, part(x).dtype)
+    np.testing.assert_array_equal(line.forward(x, 1400, "nearest", axes=1), x.repeat(2, 1))
+
+
+def test_vmap(line):
+    for axis, function in both_ways(line, (1, 5003, 1), "float32", size=1901, antialias=True):
+        x = random((5, axis.inputs, 1), "float32")
+        y = line(jax.vmap(function), x[:, None])
+        assert_rounded_once(y[:, 0], apply_table(axis, x), "float32")
+
+
+LONG = 2**20 + 7
+
+
+def thinned(lines, size):
+    """PyTorch floors these positions in float32, so it cannot be the reference."""
+    positions = (np.arange(size) + 0.5) * LONG / size - 0.5
+    return np.array([np.interp(positions, np.arange(LONG), line) for line in lines])
+
+
+def test_a_long_axis_builds_no_table(emulated, monkeypatch):
+    monkeypatch.delattr(AxisPlan, "table")
+    for method in reference.METHODS:
+        for axis, function in both_ways(
+            emulated, (1, LONG, 1), "float32", size=2**30, method=method
+        ):
+            x = jax.ShapeDtypeStruct((1, axis.inputs, 1), np.float32)
+            assert targets(function, x) == {cuda_line.TARGET}
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "target"),
+    [
+        ((1, 44_100_000, 1), 48_000_000, cuda_line.TARGET),
+        ((1, 44_100, 1), 48_000, cuda.TARGET),
+        ((1000, 44_100, 1), 48_000, cuda_line.TARGET),
+        ((1000, 44_100, 64), 48_000, cuda.TARGET),
+        ((100_000, 441, 1), 480, cuda.TARGET),
+        ((1, 1000, 64), LONG, cuda_line.TARGET),
+        ((1, 1000, 2048), LONG, cuda.TARGET),
+        ((1, 100_000, 2048), 2**24 + 1, cuda_line.TARGET),
+    ],
+)
+def test_the_choice_of_call(emulated, shape, size, target):
+    x = jax.ShapeDtypeStruct(shape, np.float32)
+    assert targets(lambda x: emulated.resize(x, size, axes=1), x) == {target}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": LONG, "like": "opencv", "method": "nearest"},
+        {"size": LONG, "like": Onnx(cubic_coeff_a=0), "method": "cubic"},
+        {"size": LONG, "method": "area"},
+    ],
+)
+def test_other_samplings_keep_their_tables(emulated, options):
+    x = jax.ShapeDtypeStruct((10**6,), np.float32)
+    assert targets(lambda x: emulated.resize(x, **options), x) == {cuda.TARGET}
+
+
+@pytest.mark.parametrize("batch_axis", [0, 1])
+def test_a_symbolic_batch(kernels, batch_axis):
+    def function(x):
+        return kernels.resize(x, 5000, axes=1 - batch_axis)
+
+    order = slice(None, None, -1 if batch_axis else 1)
+    exported = round_trip(function, jax.ShapeDtypeStruct((BATCH, LONG)[order], np.float32))
+    assert f"@{cuda_line.TARGET}(" in exported.mlir_module()
+    x = random((2, LONG)[order], "float32")
+    expected = thinned(x.T, 5000).T if batch_axis else thinned(x, 5000)
+    np.testing.assert_allclose(kernels(exported.call, x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_lines_stay_sharded(emulated, axis_type):
+    mesh = jax.make_mesh((2,), ("d",), (axis_type,), devices=jax.devices("cpu")[:2])
+    x = random((2, LONG), "float32")
+    sharded = jax.device_put(x, NamedSharding(mesh, jax.P("d")))
+    program = jax.jit(lambda x: emulated.resize(x, 5000, axes=1)).lower(sharded).compile()
+    assert cuda_line.TARGET in program.as_text()
+    assert collectives(program) == []
+    np.testing.assert_allclose(program(sharded), thinned(x, 5000), atol=1e-5)
