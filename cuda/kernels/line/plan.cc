@@ -9,10 +9,8 @@ namespace {
 
 // Measured on an H100. Larger tiles leave too few blocks on a multiprocessor, and smaller ones
 // spend too much on starting.
-constexpr int kAimedSharedBytes = 32 * 1024;
+constexpr int kAimedSharedBytes = 36 * 1024;
 constexpr int kMostSharedBytes = 48 * 1024;
-// Up to this size, a tile that spreads is faster with repeats than without.
-constexpr int kMostRepeatedBytes = 36 * 1024;
 // Cells this long leave time to spare, and room for few repeats.
 constexpr int kLongCellBytes = 48;
 constexpr int kMostGatheredTaps = 8;
@@ -145,8 +143,7 @@ bool choose_tile(LinePlan& plan) {
   for (;; repeats = plan.spreads ? 1 : repeats / 2) {
     share_weights(plan, repeats);
     abreast = std::max(1, kThreads / plan.across.value());
-    if (repeats == 1 || bytes_for(1) <= (plan.spreads ? kMostRepeatedBytes : kAimedSharedBytes))
-      break;
+    if (repeats == 1 || bytes_for(1) <= kAimedSharedBytes) break;
   }
   while (abreast > 1 && bytes_for(1) > kMostSharedBytes) abreast /= 2;
   int turns = 1;
