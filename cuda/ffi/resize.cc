@@ -6,6 +6,7 @@
 
 #include "ffi/errors.h"
 #include "ffi/handlers.h"
+#include "ffi/numbers.h"
 #include "ffi/stream.h"
 #include "kernels/resize/problem.h"
 
@@ -18,32 +19,6 @@ using Integers = ffi::Span<const int64_t>;
 enum Field { kWidth, kHead, kPeriod, kStep, kFolds, kLead, kFieldCount };
 
 constexpr Errors kErrors{"jaxops_resize_v1"};
-
-struct Number {
-  Element element;
-  int parts;  // Complex numbers are resized as two channels.
-};
-
-std::optional<Number> number_of(ffi::DataType type) {
-  switch (type) {
-    case ffi::U8:
-      return Number{Element::kUint8, 1};
-    case ffi::F16:
-      return Number{Element::kFloat16, 1};
-    case ffi::BF16:
-      return Number{Element::kBfloat16, 1};
-    case ffi::F32:
-      return Number{Element::kFloat32, 1};
-    case ffi::F64:
-      return Number{Element::kFloat64, 1};
-    case ffi::C64:
-      return Number{Element::kFloat32, 2};
-    case ffi::C128:
-      return Number{Element::kFloat64, 2};
-    default:
-      return std::nullopt;
-  }
-}
 
 // Hands out the tables that lie end to end in `starts` and `weights`.
 class TableReader {

@@ -4,6 +4,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, Literal, cast
 
 import jax.extend
@@ -13,6 +14,8 @@ from jaxops._core.arguments import choice
 
 Backend = Literal["cuda", "pallas", "xla"]
 BACKENDS: tuple[Backend, ...] = ("cuda", "pallas", "xla")
+# Whether the implementation that is being traced is for jax.export.
+EXPORTING = ContextVar("exporting", default=False)
 
 
 class BackendUnavailableError(RuntimeError, ValueError):

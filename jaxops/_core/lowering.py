@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.interpreters import mlir
 
 from jaxops._core import automatic_mesh, explicit_mesh, extension
-from jaxops._core.backends import Backend, implementation_for
+from jaxops._core.backends import EXPORTING, Backend, implementation_for
 from jaxops._core.labels import Label
 from jaxops._core.shards import ShardingRule
 
@@ -46,7 +46,11 @@ def lower(
         )
 
     def run(*arrays: jax.Array, plan: Any) -> jax.Array:
-        return choose([jax.typeof(array) for array in arrays], plan)(*arrays, plan)
+        token = EXPORTING.set(exporting)
+        try:
+            return choose([jax.typeof(array) for array in arrays], plan)(*arrays, plan)
+        finally:
+            EXPORTING.reset(token)
 
     def run_shard(cuts: Any, *shards: jax.Array) -> jax.Array:
         with jax.named_scope(str(label)):

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops._core.backends import EXPORTING
 from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
 from jaxops._resize import cuda_line
-from jaxops._resize.plan import ResizePlan, require_room_for, tables_built_once
+from jaxops._resize.plan import AxisPlan, ResizePlan, have_room, require_room_for, tables_built_once
 from jaxops._resize.table import Fold, Table, chunks
 
 TARGET = "jaxops_resize_v1"
@@ -51,11 +52,19 @@ def _grouped_weights(tables: list[Table], dtype: np.dtype) -> np.ndarray:
     return weights
 
 
+def _stored_axes(plan: ResizePlan) -> list[AxisPlan]:
+    return [way for a in plan.axes for way in ([a] if plan.moves_bits else [a, a.transpose()])]
+
+
+def _keeps_to_tables(plan: ResizePlan) -> bool:
+    """Whoever exports must name each target, so one serves every resize that it can."""
+    return EXPORTING.get() and have_room(_stored_axes(plan))
+
+
 def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
     """The call's operands after the array, and its attributes."""
-    axes = [way for a in plan.axes for way in ([a] if plan.moves_bits else [a, a.transpose()])]
-    require_room_for(axes)
-    tables = [axis.table() for axis in axes]
+    require_room_for(_stored_axes(plan))
+    tables = [axis.table() for axis in _stored_axes(plan)]
     # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
     starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
     weights = np.zeros(0, np.float32)
@@ -82,7 +91,9 @@ def _call_kernels(x: jax.Array, plan: ResizePlan, axes_per_call: int) -> jax.Arr
     for first in range(0, len(axes), axes_per_call):
         part = ResizePlan.of(axes[first : first + axes_per_call])
         result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
-        if attributes := cuda_line.attributes_if_preferred(x, part):
+        if not _keeps_to_tables(part) and (
+            attributes := cuda_line.attributes_if_preferred(x, part)
+        ):
             x = jax.ffi.ffi_call(cuda_line.TARGET, result)(x, **attributes)
         else:
             operands, attributes = pack(part, x.dtype)

@@ -21,7 +21,7 @@ from jaxops._core.tiles import (
 )
 from jaxops._resize.pallas_bands import Bands
 from jaxops._resize.pallas_kernel import UNROLLED_TAPS, Dimension, Pass, run_pass
-from jaxops._resize.plan import AxisPlan, ResizePlan
+from jaxops._resize.plan import AxisPlan, ResizePlan, tables_built_once
 
 WARPS = 4
 THREADS = WARPS * WARP
@@ -121,6 +121,7 @@ def _run(x: jax.Array, plan: ResizePlan) -> jax.Array:
     return x
 
 
+@tables_built_once()
 def _resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     if not plan.axes:
         return x

@@ -65,8 +65,13 @@ class AxisPlan:
         return kept[key]
 
 
+def have_room(axes: Sequence[AxisPlan]) -> bool:
+    return sum(axis.least_table_bytes for axis in axes) <= MAX_TABLE_BYTES
+
+
 def require_room_for(axes: Sequence[AxisPlan]) -> None:
-    if (needed := sum(axis.least_table_bytes for axis in axes)) > MAX_TABLE_BYTES:
+    if not have_room(axes):
+        needed = sum(axis.least_table_bytes for axis in axes)
         largest = max(axes, key=lambda axis: axis.least_table_bytes)
         raise ValueError(
             f"Resizing axis {largest.axis} from length {largest.sampling.inputs} to "

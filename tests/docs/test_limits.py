@@ -124,7 +124,7 @@ BREACHES = {
     "Bools": traced(resize, array(4, dtype=bool), 8),
     "resized axis has at most": traced(resize, array(2**30), 2**31),
     "A result is under": traced(resize, array(2**22, 2**22), (2**23, 2**23)),
-    "table stores": traced(resize, array(4), 2**29 + 1, "nearest"),
+    "fit in 2 GiB": traced(resize, array(4, 4), (2**29 - 8, 9), "nearest"),
     "PyTorch's ranks": traced(compat.interpolate, array(1, 1, 4), 8, mode="bilinear"),
     "divides the depth": traced(jaxops.depth_to_space, array(4, 4, 6), 2),
     "divides the height": traced(jaxops.space_to_depth, array(5, 4, 3), 2),
@@ -182,7 +182,7 @@ BREACHES = {
 WITHIN = {
     "axis": traced(resize, array(2**31 - 1), 2**31 - 1),
     "result": traced(resize, array(2**22, 2**22), (2**23, 2**23 - 2)),
-    "table": traced(resize, array(4), 2**29, "nearest"),
+    "table": traced(resize, array(4, 4), (2**29 - 8, 8), "nearest"),
     "view": traced(jaxops.as_strided, array(1), (2**46 - 1,), (0,)),
     "Pallas's size": lowered(jaxops.cumsum, array(2**31 - 2**20)),
     "Pallas's overlap": lowered(broadcast_gradient, array(4), 64),

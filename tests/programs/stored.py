@@ -12,6 +12,7 @@ import numpy as np
 
 import jaxops
 from jaxops._core import backends
+from jaxops._resize import cuda
 
 FOLDER = Path(__file__).parent / "artifacts"
 LONG = 2**20 + 7
@@ -64,7 +65,11 @@ def store(target):
         jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
     )
     # The CPU gets the custom call too, for the emulator.
-    with mock.patch.object(backends, "backend_for", return_value="cuda"):
+    # An axis that is too long for a table would also be too long to test.
+    with (
+        mock.patch.object(backends, "backend_for", return_value="cuda"),
+        mock.patch.object(cuda, "have_room", return_value=False),
+    ):
         path_of(target).write_bytes(export(x).serialize())
 
 

@@ -230,7 +230,9 @@ def test_other_samplings_keep_their_tables(emulated, options):
 
 
 @pytest.mark.parametrize("batch_axis", [0, 1])
-def test_a_symbolic_batch(kernels, batch_axis):
+def test_a_symbolic_batch(kernels, batch_axis, monkeypatch):
+    monkeypatch.setattr(cuda, "have_room", lambda axes: False)
+
     def function(x):
         return kernels.resize(x, 5000, axes=1 - batch_axis)
 
@@ -240,6 +242,15 @@ def test_a_symbolic_batch(kernels, batch_axis):
     x = random((2, LONG)[order], "float32")
     expected = thinned(x.T, 5000).T if batch_axis else thinned(x, 5000)
     np.testing.assert_allclose(kernels(exported.call, x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("size", "target"), [(5000, cuda.TARGET), (2**29, cuda_line.TARGET)])
+def test_an_export_needs_the_line_target_only_where_no_table_fits(emulated, size, target):
+    function = jax.jit(lambda x: emulated.resize(x, size, align_corners=True))
+    x = jax.ShapeDtypeStruct((LONG,), np.float32)
+    assert targets(function, x) == {cuda_line.TARGET}
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(target)]
+    assert f"@{target}(" in jax.export.export(function, disabled_checks=allowed)(x).mlir_module()
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
