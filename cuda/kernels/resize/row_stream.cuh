@@ -7,12 +7,14 @@ namespace jaxops::resize {
 // Keeps kStages rows of a thread's 16 bytes in flight, with no barrier beyond a warp.
 //
 // In ragged rows a thread cuts its bytes from two aligned vectors, which it and the next threads
-// load. Even lanes load the first half of a sector and odd lanes the second: the other way round
-// costs an H100 up to a fifth of its speed. The last thread of a run loads two vectors more.
+// load; the last thread of a run fills the spare slots after it. With two of those, even lanes load
+// the first half of a sector and odd lanes the second.
 template <class T, Access kAccess>
 class RowStream {
   static constexpr int N = kVectorBytes / sizeof(T);
   static constexpr bool kRagged = kAccess == Access::kRagged;
+  static constexpr int kSpareSlots = spare_slots(sizeof(T));
+  static constexpr unsigned kSpanBytes = kSpareSlots * kVectorBytes;
 
  public:
   // `reach` bounds the offsets that will be requested.
@@ -42,7 +44,7 @@ class RowStream {
       if (source_ - input < kSectorBytes || plan.input_end - source_ < reach + 3 * kVectorBytes)
         vectors_ = -vectors_;
       vectors_ = pinned(vectors_);
-      source_ -= threadIdx.x % 2 * kVectorBytes;
+      source_ -= threadIdx.x % kSpareSlots * kVectorBytes;
       slot_ += kSpareSlots * (run + threadIdx.x / kWarp);
     }
     source_ = pinned(source_);
@@ -56,7 +58,7 @@ class RowStream {
     if constexpr (kRagged) {
       __syncwarp();
       const unsigned skip = place + reinterpret_cast<uintptr_t>(source_);
-      const uint4* const pair = slot(place) + skip / kVectorBytes % 2;
+      const uint4* const pair = slot(place) + skip / kVectorBytes % kSpareSlots;
       vector = cut_vector(pair[0], pair[1], skip & -sizeof(T));
       __syncwarp();
     } else {
@@ -69,8 +71,8 @@ class RowStream {
   __device__ void request(unsigned place, int64_t offset) {
     const char* source = source_ + offset;
     if constexpr (kRagged) {
-      const uintptr_t sector = reinterpret_cast<uintptr_t>(source) / kSectorBytes * kSectorBytes;
-      source = reinterpret_cast<const char*>(sector | (slot_ & kVectorBytes));
+      const uintptr_t span = reinterpret_cast<uintptr_t>(source) / kSpanBytes * kSpanBytes;
+      source = reinterpret_cast<const char*>(span | slot_ % kSpanBytes);
     }
     if (offset >= 0 && vectors_ > 0) copy_async<false>(slot(place), source);
     if constexpr (kRagged) {

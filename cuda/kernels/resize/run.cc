@@ -56,8 +56,8 @@ bool wastes_a_walk(const Problem& problem, const Geometry& g, Access access) {
   const bool ragged = access == Access::kRagged, short_rows = row_bytes < kLineBytes;
   if (problem.axis_count == 1) {
     if (pixel_bytes(g) >= kSectorBytes) return false;
-    if (narrow)
-      return ragged || std::min(g.input_row(), g.output_row()) * g.element_bytes < kLineBytes;
+    const bool short_side = std::min(g.input_row(), g.output_row()) * g.element_bytes < kLineBytes;
+    if (narrow) return ragged || (short_side && (shrinks || access != Access::kChannels));
     return ragged ? row_bytes < 4 * kLineBytes : short_rows && access != Access::kChannels;
   }
   const auto [least, most] = std::minmax({growth(g.across), growth(g.walk), growth(g.depth)});

@@ -34,7 +34,8 @@ void place_in_shared_memory(ShrinkPlan& plan) {
   const int element_bytes = plan.geometry.element_bytes, threads = plan.launch.threads;
   const int vector = kVectorBytes / element_bytes, bytes = sum_bytes(element_bytes);
   const int ends = threads / plan.run_threads.value() + threads / kWarp + 1;
-  const int slots = threads + (plan.access == Access::kRagged ? kSpareSlots * ends : 0);
+  const int slots =
+      threads + (plan.access == Access::kRagged ? spare_slots(element_bytes) * ends : 0);
   plan.stage_bytes = round_up(slots * kVectorBytes, kLineBytes);
   plan.layers_offset = kStages * plan.stage_bytes;
   plan.batch_offset = plan.layers_offset + plan.layered * threads * kBatchRows * vector * bytes;
@@ -68,7 +69,7 @@ bool tile_strip(ShrinkPlan& plan, const Choice& choice) {
 
   const int capacity = choice.threads / input_layers * vector;
   const bool whole_row = across.inputs * channels <= capacity;
-  // Loads that start within a sector are slow, so a strip starts as the rows are aligned.
+  // A strip starts as its rows are aligned: loading from within a sector costs up to a fifth.
   const int64_t multiples = g.input_row() * g.element_bytes | kLineBytes;
   const int64_t alignment = (multiples & -multiples) / g.element_bytes;
   const bool leads = plan.access != Access::kRagged && !plan.pixels_apart && channels % alignment;

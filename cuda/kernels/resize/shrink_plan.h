@@ -23,7 +23,10 @@ constexpr int resident_shrink_threads(int element_bytes, int walk_taps) {
   return words <= 28 ? 1024 : words <= 48 ? 768 : words <= 56 ? 640 : 512;
 }
 
-constexpr int kSpareSlots = 2;  // After each run of a ragged row, and each warp.
+// After each run of a ragged row, and each warp. The second lets lanes load whole sectors, which
+// gains float32 2 points of an H100's limit, and costs bytes 5.
+constexpr int spare_slots(int element_bytes) { return element_bytes >= 4 ? 2 : 1; }
+
 constexpr int kMaxLayeredWindow = 4;
 
 // One input row of one depth tap.
