@@ -14,10 +14,11 @@ TYPES += [("bool", "int32"), ("bool", "int64")]
 MODES = [{"exclusive": e, "reverse": r} for e in (False, True) for r in (False, True)]
 
 
-def shapes(group, dtype):
+def shapes(group, types):
     """[lines, length, inner]. A thread sums `run` rows; a tile has 256 or 512 threads."""
-    size = jnp.dtype(dtype).itemsize
-    run, strip, vector = max(132, 128 + size) // size, 128 // size, 16 // size
+    size = jnp.dtype(types[1]).itemsize
+    run = 100 if types[0] == "bool" else max(132, 128 + size) // size
+    strip, vector = 64 if types[0] == "bool" else 128 // size, 16 // size
     tile, strip_rows = 256 * run, 256 // strip * (strip + 1)
     return {
         "short lines": [
@@ -29,19 +30,29 @@ def shapes(group, dtype):
         ],
         "a line a tile": [(3, tile - 1, 1), (2, tile, 1), (5, tile // 2 + 1, 1), (1, 2, 1)],
         "long lines": [(3, tile + 1, 1), (2, 3 * tile, 1), (1, 68 * tile + 5, 1), (2, tile, 3)],
-        "strips": [
+        "whole rows": [(2, 600, strip + 1), (2, strip_rows, 2 * strip), (11, 50, strip + 3)],
+        "strips": [(2, strip_rows + 1, 3 * strip), (1, 26 * strip_rows, 8 * strip), (3, 40, 704)],
+        "ragged strips": [
             (2, strip_rows, 2 * strip + vector),
             (3, strip_rows + 1, 2 * strip + 1),
-            (1, 36 * strip_rows - 1, strip + vector),
-            (1, 26 * strip_rows, 8 * strip + 1),
-            (11, 50, strip + 3),
-            (1, 40, 700),
+            (1, 26 * strip_rows - 1, 3 * strip - 1),
+            (1, 300, 4 * strip + 2),
+            (1, 40, 701),
+            (70, 3, 1031),
         ],
-        "walk": [(3, 7, 2 * strip), (2, 8, strip + 1), (5, 9, 9 * strip), (2, 32, 9 * strip - 1)],
+        "walk": [(3, 7, 2 * strip), (1, 9, strip + 1), (5, 32, 9 * strip), (2, 5, 9 * strip - 1)],
     }[group]
 
 
-GROUPS = ["short lines", "a line a tile", "long lines", "strips", "walk"]
+GROUPS = [
+    "short lines",
+    "a line a tile",
+    "long lines",
+    "whole rows",
+    "strips",
+    "ragged strips",
+    "walk",
+]
 
 
 def whole_numbers(shape, dtype):
@@ -68,7 +79,7 @@ def check(run, shape, types, modes=MODES):
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
 @pytest.mark.parametrize("group", GROUPS)
 def test_tile_edges(kernels, group, types):
-    for shape in shapes(group, types[1]):
+    for shape in shapes(group, types):
         check(kernels, shape, types)
 
 
@@ -77,10 +88,17 @@ def test_three_levels_of_look_back(kernels, dtype):
     check(kernels, (1, 260 * 544, 128 // np.dtype(dtype).itemsize), (dtype, dtype), MODES[:1])
 
 
+@pytest.mark.parametrize("shape", [(3, 40_000, 1), (40, 700, 1), (2, 600, 131), (9, 30, 531)])
+def test_counts_of_all_ones(kernels, shape):
+    """They are the largest that a run's bytes have to hold."""
+    y = kernels(lambda x: kernels.cumsum(x, 1, dtype="int32"), np.ones(shape, bool))
+    np.testing.assert_array_equal(y, np.ones(shape, np.int32).cumsum(1))
+
+
 def test_emulated_cases_reach_every_kernel(emulated):
     launched = set()
     for types, group in itertools.product(TYPES, ["a line a tile", "walk"]):
-        for shape in shapes(group, types[1]):
+        for shape in shapes(group, types):
             check(emulated, shape, types, MODES[:1])
             launched.add(emulator.last_kernel())
     assert launched == emulator.kernel_templates("scan")

@@ -6,30 +6,75 @@
 namespace jaxops::scan {
 namespace {
 
-bool rows_on_vectors(const Problem& p) {
-  return on_vectors(p.input, p.output) && p.inner * p.element_bytes % kVectorBytes == 0;
+// The scratch has room for the sums of tiles this tall.
+constexpr int kFewestRows = 256;
+// Shorter than the banks, so that a count within a run leaves a byte its top bit.
+constexpr int kBoolRun = 96;
+
+int input_bytes(const Problem& p) { return p.counts ? 1 : p.element_bytes; }
+
+bool rows_on(const Problem& p, int bytes) {
+  return on_vectors(p.input, p.output) && p.inner * p.element_bytes % bytes == 0;
 }
 
 // Enough to go once round the banks, and then the fewest more that fill whole words: that shifts
 // each group's run past the banks of the one before.
-int run_rows(int element_bytes, int width) {
-  return kLineBytes / element_bytes + 4 / std::gcd(width * element_bytes, 4);
+int run_rows(const Problem& p, int width) {
+  const int shift = 4 / std::gcd(width * input_bytes(p), 4);
+  return (p.counts ? kBoolRun : kLineBytes / p.element_bytes) + shift;
 }
 
-TilePlan tile_with(const Problem& p, int threads, int strip_bytes, int radix_bits) {
-  const int vector = kVectorBytes / p.element_bytes;
-  // Strips widen where there are too few rows to occupy the threads.
-  const int64_t useful_groups = ceil_div(p.lines * p.length, run_rows(p.element_bytes, vector));
-  const int widest =
-      std::max<int64_t>(strip_bytes / p.element_bytes, threads / useful_groups / vector * vector);
-  const int width = p.inner <= widest ? p.inner : round_up(even_part(p.inner, widest), vector);
+// Cuts the rows into strips of at most `widest` columns.
+void cut_strips(TilePlan& plan, int widest) {
+  const Problem& p = plan.problem;
+  const int sector = kSectorBytes / p.element_bytes;
+  const int alignment = std::gcd<int64_t>(p.inner, kLineBytes / p.element_bytes);
+  const int overlap = std::max(0, sector - alignment);
+  const int unit = alignment > widest ? sector : std::max(sector, alignment);
+  const int64_t starts = p.inner - overlap;
+  plan.spacing = round_up(even_part(starts, (widest - overlap) / unit * unit), unit);
+  plan.strips = FastDivisor(ceil_div(starts, plan.spacing));
+  plan.width = FastDivisor(plan.spacing + overlap);
 
+  const int64_t row_starts = std::gcd<int64_t>(p.inner, plan.spacing);
+  const auto transfer = [&](int element_bytes, int bytes) {
+    const int elements = bytes / element_bytes;
+    const int reach = plan.width.value() + elements - std::gcd<int64_t>(row_starts, elements);
+    return Transfer{elements, FastDivisor(ceil_div(reach, elements) * bytes / kVectorBytes)};
+  };
+  plan.loads = transfer(input_bytes(p), kVectorBytes);
+  plan.stores = transfer(p.element_bytes, kSectorBytes);
+  // A row is aligned in shared memory as it is in the array. Loads run over both its ends, and must
+  // not meet those of the next.
+  const int vector = kVectorBytes / input_bytes(p);
+  const int reach = plan.width.value() + vector - std::gcd<int64_t>(row_starts, vector);
+  plan.pitch = FastDivisor(reach + ((p.inner - reach) & (vector - 1)));
+}
+
+// In threads. A tile takes more than `aimed` if its rows need them.
+struct TileSize {
+  int aimed;
+  int for_whole_rows, for_ragged_strips, for_aligned_strips;  // These bound the width.
+};
+
+TilePlan tile_with(const Problem& p, const TileSize& size, int shared_bytes) {
+  const int fewest_groups = ceil_div(std::min<int64_t>(p.length, kFewestRows), run_rows(p, 4));
   TilePlan plan{p};
-  plan.transfer = width == p.inner && on_vectors(p.input, p.output) ? Transfer::kRun
-                  : rows_on_vectors(p)                              ? Transfer::kVectors
-                                                                    : Transfer::kElements;
-  const int run = run_rows(p.element_bytes, width);
-  const int capacity = threads / width * run;
+  plan.on_vectors = on_vectors(p.input, p.output);
+  if (p.inner * fewest_groups <= size.for_whole_rows) {
+    plan.width = plan.pitch = FastDivisor(plan.spacing = p.inner);
+    plan.loads.alignment = kLineBytes / input_bytes(p);
+    plan.stores.alignment = kLineBytes / p.element_bytes;
+  } else {
+    const bool ragged = p.inner * p.element_bytes % kSectorBytes;
+    cut_strips(plan, (ragged ? size.for_ragged_strips : size.for_aligned_strips) / fewest_groups);
+  }
+
+  const int width = plan.width.value(), longest_run = run_rows(p, width);
+  const int row_bytes = plan.pitch.value() * input_bytes(p);
+  const int group_bytes = longest_run * row_bytes + 2 * width * sum_bytes(p.element_bytes);
+  const int groups = std::min(size.aimed / width, (shared_bytes - 1024) / group_bytes);
+  const int capacity = std::max(groups, fewest_groups) * longest_run;
   plan.tiles_per_line = ceil_div(p.length, capacity);
   if (plan.tiles_per_line == 1) {
     // Multiples of 8 lines tend to end on a sector, which spares two blocks from sharing it.
@@ -41,36 +86,36 @@ TilePlan tile_with(const Problem& p, int threads, int strip_bytes, int radix_bit
     plan.rows = std::min<int64_t>(
         capacity, round_up(ceil_div(p.length, plan.tiles_per_line), width < kWarp ? kWarp : 1));
   }
-  plan.run_rows = FastDivisor(run);
-  plan.groups = ceil_div(plan.rows, run);
-  plan.width = FastDivisor(width);
-  plan.row_units = FastDivisor(plan.transfer == Transfer::kVectors ? width / vector : width);
+  plan.groups = ceil_div(plan.rows, longest_run);
+  plan.run_rows = FastDivisor(width < kWarp ? longest_run : ceil_div(plan.rows, plan.groups));
   plan.segment = FastDivisor(plan.rows / plan.lines_per_tile);
-  plan.strips = FastDivisor(ceil_div(p.inner, width));
   plan.lines = FastDivisor(ceil_div(p.lines, plan.lines_per_tile));
-  plan.radix_bits = radix_bits;
-  for (int64_t nodes = plan.tiles_per_line - 1; nodes; nodes >>= radix_bits)
+  plan.radix_bits = p.inner <= 8 ? 5 : 4;
+  for (int64_t nodes = plan.tiles_per_line - 1; nodes; nodes >>= plan.radix_bits)
     plan.nodes_per_column += nodes;
 
   plan.launch.blocks = int64_t{plan.strips.value()} * plan.lines.value() * plan.tiles_per_line;
   plan.launch.threads = round_up(plan.groups * width, kWarp);
-  plan.sums_offset = round_up((plan.rows * width + vector) * p.element_bytes, kVectorBytes);
+  plan.sums_offset = round_up(plan.rows * row_bytes + kLineBytes + kVectorBytes, kVectorBytes);
   plan.launch.shared_bytes =
-      plan.sums_offset + (2 * plan.launch.threads + width) * sum_bytes(p.element_bytes);
+      plan.sums_offset + (2 * plan.launch.threads + (plan.tiles_per_line > 1 ? width : 0)) *
+                             sum_bytes(p.element_bytes);
   return plan;
 }
 
 }  // namespace
 
 // A walk adds in one chain, so it is kept to short lines, and it needs many columns to fill a GPU.
+// Misaligned rows make its warps share sectors, which pays only where a tile would be tiny.
 bool prefers_walk(const Problem& p) {
   const int64_t row_bytes = p.inner * p.element_bytes;
-  return row_bytes >= kLineBytes &&
-         (p.length <= 32 || (p.length <= 256 && p.lines * row_bytes >= (2 << 20)));
+  if (row_bytes < kLineBytes) return false;
+  if (p.length <= 32) return rows_on(p, kVectorBytes) || p.lines * p.length < 12;
+  return rows_on(p, kSectorBytes) && p.length <= 256 && p.lines * row_bytes >= (2 << 20);
 }
 
 WalkPlan plan_walk(const Problem& p) {
-  const bool vectors = rows_on_vectors(p);
+  const bool vectors = rows_on(p, kVectorBytes);
   const int64_t row_threads = vectors ? p.inner * p.element_bytes / kVectorBytes : p.inner;
   return {
       p, {ceil_div(p.lines * row_threads, kWalkThreads), kWalkThreads, 0}, vectors, row_threads};
@@ -78,12 +123,14 @@ WalkPlan plan_walk(const Problem& p) {
 
 // Larger tiles gain 2 or 3 points of an H100's limit where many look back, and lose as much
 // elsewhere.
-TilePlan plan_tile(const Problem& p) {
-  const int radix_bits = p.inner <= 8 ? 5 : 4;
-  const TilePlan usual = tile_with(p, 256, kLineBytes, radix_bits);
-  if (usual.tiles_per_line <= 24 || p.element_bytes < 4) return usual;
-  const bool many_strips = usual.strips.value() >= 8;
-  return tile_with(p, kMaxTileThreads, many_strips ? 2 * kLineBytes : kLineBytes, radix_bits);
+TilePlan plan_tile(const Problem& p, bool roomy) {
+  // Three blocks fill an H100's multiprocessor, or two of 8-byte elements.
+  const bool long_words = p.element_bytes == 8 && !p.counts;
+  const int shared_bytes = !roomy ? kMaxSharedBytes : long_words ? 99 * 1024 : 75 * 1024;
+  const int most = roomy ? kMaxTileThreads : 384, ragged = long_words ? most : most - 64;
+  const TilePlan usual = tile_with(p, {256, most, ragged, 256}, shared_bytes);
+  if (usual.tiles_per_line <= 24 || input_bytes(p) < 4) return usual;
+  return tile_with(p, {most, most, ragged, usual.strips.value() >= 8 ? most : 256}, shared_bytes);
 }
 
 }  // namespace jaxops::scan

@@ -1,9 +1,10 @@
-// Tiles for the scan kernels. They depend on the shape and the type alone, not even on the device,
-// and so does the order of addition.
+// Tiles for the scan kernels. They depend on the shape and the type alone, and so does the order of
+// addition. Only a GPU with 64 KiB of shared memory gets other tiles.
 #pragma once
 
 #include "common/arithmetic.h"
 #include "common/device_limits.h"
+#include "common/side.h"
 #include "kernels/scan/problem.h"
 
 namespace jaxops::scan {
@@ -28,26 +29,29 @@ cudaError_t launch_walk(const WalkPlan& plan, cudaStream_t stream);
 constexpr int kMaxTileThreads = 512;
 constexpr int kTicketBytes = 16;  // The start of the scratch; the nodes follow.
 
-// How a tile moves between global and shared memory.
-enum class Transfer {
-  kRun,       // It is contiguous: in vectors, with single elements at a misaligned end.
-  kVectors,   // Row by row, in vectors.
-  kElements,  // Row by row, one element at a time.
-};
-
 // A published sum needs a spare bit pattern, which full-width integers lack.
 constexpr int node_bytes(Element element, int element_bytes) {
   const bool full_width = element == Element::kInt32 || element == Element::kInt64;
   return sum_bytes(element_bytes) * (full_width ? 2 : 1);
 }
 
+// How threads share out a tile's vectors, on its way to or from shared memory.
+struct Transfer {
+  int alignment;  // In elements. A row's first thread starts on the last multiple before it.
+  FastDivisor row_vectors;  // The threads of a row of a strip.
+};
+
 struct TilePlan {
   Problem problem;
   LaunchShape launch;
-  Transfer transfer;
-  FastDivisor width;      // Columns. A thread has one column of one group of rows.
-  FastDivisor row_units;  // Vectors or elements in a row of the tile.
-  FastDivisor run_rows;   // Of one group.
+  FastDivisor width;  // Columns. A thread has one column of one group of rows.
+  // From one strip to the next. Where rows start within sectors it is less than `width`, so that
+  // each strip can leave out the sectors that it has only part of.
+  int spacing;
+  FastDivisor pitch;  // Of the rows in shared memory.
+  Transfer loads, stores;
+  bool on_vectors;       // The buffers are aligned.
+  FastDivisor run_rows;  // Of one group.
   int groups;
   int rows;
   // Either a tile holds whole lines, or a line takes several tiles, which look back.
@@ -60,7 +64,8 @@ struct TilePlan {
   int sums_offset;  // Bytes into shared memory; the tile is first.
 };
 
-TilePlan plan_tile(const Problem& problem);
+// Unless `roomy`, it keeps to the shared memory that every supported GPU has.
+TilePlan plan_tile(const Problem& problem, bool roomy);
 cudaError_t launch_tile(const TilePlan& plan, cudaStream_t stream);
 
 }  // namespace jaxops::scan

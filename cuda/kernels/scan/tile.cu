@@ -1,5 +1,6 @@
-// For all but short lines of wide rows. A block stages a tile in shared memory; each thread sums a
-// run of rows in one column; the block scans those sums and looks back; each thread scans its run.
+// For all but short lines of wide, aligned rows. A block stages a tile in shared memory; each
+// thread sums a run of rows in one column; the block scans those sums and looks back; each thread
+// scans its run.
 #include "kernels/scan/look_back.cuh"
 
 namespace jaxops::scan {
@@ -15,27 +16,30 @@ __device__ inline void in_batches(T* element, int step, int count, Visit visit) 
   for (; count > 0; --count, element += step) visit(element, std::integral_constant<int, 1>{});
 }
 
-// Leaves out the first `skipped` rows, but reads them: starting later would conflict on banks.
-template <class T>
+// With kRestarts it leaves out the first `skipped` rows, but reads them: starting later would
+// conflict on banks.
+template <bool kRestarts, class T>
 __device__ inline Total<T> sum_run(T* run, int step, int count, int skipped) {
   Total<T> sum = 0;
   in_batches(run, step, count, [&](T* first, auto size) {
 #pragma unroll
     for (int i = 0; i < size; ++i) {
       const auto value = static_cast<Total<T>>(first[i * step]);
-      sum += i < skipped ? 0 : value;
+      sum += kRestarts && i < skipped ? 0 : value;
     }
     skipped -= size;
   });
   return sum;
 }
 
-// In place. With kRestarts the sum starts afresh after `remaining` rows, and every `segment` after.
-template <bool kRestarts, class T>
+// In place. With kRestarts the sum starts again from kAfresh after `remaining` rows, and every
+// `segment` after.
+template <bool kRestarts, int kAfresh, class T>
 __device__ inline void scan_run(T* run, int step, int count, Total<T> before, bool exclusive,
                                 int remaining, int segment) {
-  // Kept apart from `before`, so that the small terms are not each rounded to its size.
+  // Floats are kept apart from `before`, so that the small terms are not each rounded to its size.
   Total<T> within = 0;
+  if constexpr (std::is_integral_v<T>) within = before, before = 0;
   in_batches(run, step, count, [&](T* first, auto size) {
     T values[decltype(size)::value];
 #pragma unroll
@@ -47,7 +51,7 @@ __device__ inline void scan_run(T* run, int step, int count, Total<T> before, bo
       first[i * step] = static_cast<T>(before + (exclusive ? earlier : within));
       if (kRestarts && --remaining == 0) {
         remaining = segment;
-        before = within = 0;
+        before = 0, within = kAfresh;
       }
     }
   });
@@ -79,16 +83,16 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(T) == 8 ? 2 : 3)
   const bool active = column < tile.columns && group < plan.groups;
   const int run_rows = plan.run_rows.value(), first_row = group * run_rows;
   const int count = active ? max(0, min(run_rows, tile.rows - first_row)) : 0;
-  const int step = p.reverse ? -width : width;
-  T* const run =
-      tile.staged() + (p.reverse ? tile.rows - 1 - first_row : first_row) * width + column;
+  const int pitch = plan.pitch.value(), step = p.reverse ? -pitch : pitch;
+  In* const run =
+      tile.staged() + (p.reverse ? tile.rows - 1 - first_row : first_row) * pitch + column;
   // Only the rows since the last restart carry over into the next run.
   const bool restarts = plan.lines_per_tile > 1;
-  const int carried_rows =
-      restarts ? plan.segment.divide(first_row + count).remainder : first_row + count;
+  const int carried_rows = plan.segment.divide(first_row + count).remainder;
   __syncthreads();
 
-  S sum = sum_run(run, step, count, count - carried_rows);
+  S sum = restarts ? sum_run<true>(run, step, count, count - carried_rows)
+                   : sum_run<false>(run, step, count, 0);
   // Rows past the tile's end count as zeros, so that the last group ends up with the tile's sum.
   const int reach =
       restarts ? plan.run_rows.divide(carried_rows + run_rows - 1).quotient : group + 1;
@@ -115,14 +119,17 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(T) == 8 ? 2 : 3)
     before += before_tile[column];
   }
 
+  constexpr bool kCounts = !std::is_same_v<In, T>;
+  if constexpr (kCounts) spare[thread] = before, before = 0;
   if (restarts) {
     const int remaining = segment - plan.segment.divide(first_row).remainder;
-    scan_run<true>(run, step, count, before, p.exclusive, remaining, segment);
+    scan_run<true, kCounts ? kRestarted : 0>(run, step, count, before, p.exclusive, remaining,
+                                             segment);
   } else {
-    scan_run<false>(run, step, count, before, p.exclusive, 0, 0);
+    scan_run<false, 0>(run, step, count, before, p.exclusive, 0, 0);
   }
   __syncthreads();
-  tile.store();
+  tile.store(spare);
 }
 
 cudaError_t launch_tile(const TilePlan& plan, cudaStream_t stream) {

@@ -1,15 +1,18 @@
 // A block's share of the array, and its way to and from shared memory.
 #pragma once
 
+#include "common/side.cuh"
 #include "kernels/scan/numbers.cuh"
 #include "kernels/scan/plan.h"
 
 namespace jaxops::scan {
 
+// Bools stay bytes in shared memory, so that more are under way while blocks wait for each other. A
+// byte then holds the count within its run, plus this if the line began within that run.
+constexpr int kRestarted = 128;
+
 template <class In, class T>
 class Tile {
-  static constexpr int N = kVectorBytes / sizeof(T);
-
  public:
   int64_t line;
   int index;  // Along the line, in the direction of the scan.
@@ -25,83 +28,131 @@ class Tile {
     const int64_t passed = int64_t{index} * plan.rows;
     const int64_t extent = min(p.lines - line, int64_t{plan.lines_per_tile}) * p.length;
     rows = min(extent - passed, int64_t{plan.rows});
-    first_column = int64_t{strip} * plan.width.value();
+    first_column = int64_t{strip} * plan.spacing;
     columns = min(p.inner - first_column, int64_t{plan.width.value()});
     origin_ =
         (line * p.length + (p.reverse ? extent - passed - rows : passed)) * p.inner + first_column;
-    lead_ = plan.transfer == Transfer::kRun ? origin_ % N : 0;
   }
 
   // In memory's order. Vectors have the same alignment here as there.
-  __device__ T* staged() const { return reinterpret_cast<T*>(shared_memory()) + lead_; }
+  __device__ In* staged() const {
+    return reinterpret_cast<In*>(shared_memory()) + (origin_ & (plan_.loads.alignment - 1));
+  }
 
-  // A barrier must follow.
+  // A barrier must follow. Loads run over the ends of rows, but stay within the array.
   __device__ void load() const {
-    const In* const input = static_cast<const In*>(plan_.problem.input) + origin_;
-    for_each_unit(
-        [&](int at, int64_t from) {
-          if constexpr (std::is_same_v<In, T>) {
-            copy_async<false>(reinterpret_cast<uint4*>(staged() + at), input + from);
-          } else {
-            const Pack<In, N> flags = load_pack<N>(input + from);
-            Pack<T, N> counts;
-#pragma unroll
-            for (int i = 0; i < N; ++i) counts.at[i] = flags.at[i];
-            *reinterpret_cast<Pack<T, N>*>(staged() + at) = counts;
-          }
-        },
-        [&](int at, int64_t from) {
-          if constexpr (sizeof(In) >= 4) {
-            copy_async<true>(staged() + at, input + from);
-          } else {
-            staged()[at] = load_pack<1>(input + from).at[0];
-          }
-        });
+    constexpr int N = kVectorBytes / sizeof(In);
+    const Problem& p = plan_.problem;
+    const In* const input = static_cast<const In*>(p.input) + origin_;
+    const int64_t end = p.lines * p.length * p.inner - origin_;
+    for_each_vector<N>(plan_.loads, [&](int place, int64_t at, int) {
+      if (plan_.on_vectors && at + N <= end) {
+        copy_async<false>(reinterpret_cast<uint4*>(staged() + place), input + at);
+        return;
+      }
+#pragma unroll 1
+      for (int i = 0; i < N && at + i < end; ++i) staged()[place + i] = input[at + i];
+    });
     commit_copies();
     await_copies<0>();
   }
 
-  __device__ void store() const {
+  // For bools, `before_runs` has the count before each thread's run.
+  __device__ void store(const Total<T>* before_runs) const {
+    constexpr int N = kVectorBytes / sizeof(T), kSector = kSectorBytes / sizeof(T);
     T* const output = static_cast<T*>(plan_.problem.output) + origin_;
-    for_each_unit(
-        [&](int at, int64_t to) {
-          store_pack(output + to, bit_cast<Pack<T, N>>(*reinterpret_cast<uint4*>(staged() + at)));
-        },
-        [&](int at, int64_t to) { output[to] = staged()[at]; });
+    const bool follows = first_column > 0;
+    const bool is_followed = first_column + columns < plan_.problem.inner;
+    const int size = contiguous() ? rows * columns : columns;
+    for_each_vector<N>(plan_.stores, [&](int place, int64_t at, int in_row) {
+      // A sector belongs to the strip in which it starts.
+      const int sector = in_row - (static_cast<int>(origin_ + at) & (kSector - 1));
+      if ((follows && sector < 0) || (is_followed && sector >= plan_.spacing)) return;
+      const int first = max(0, -in_row), end = min(N, size - in_row);
+      if (plan_.on_vectors && end - first == N) {
+        __stcs(reinterpret_cast<uint4*>(output + at), vector_result(place, before_runs));
+      } else if (plan_.on_vectors && sizeof(T) < 4) {
+        int first_byte = first * sizeof(T);
+        store_part<sizeof(T)>(reinterpret_cast<char*>(output + at),
+                              reinterpret_cast<const char*>(staged() + place), first_byte,
+                              end * sizeof(T));
+      } else {
+#pragma unroll 1
+        for (int i = first; i < end; ++i) output[at + i] = element_result(place + i, before_runs);
+      }
+    });
   }
 
  private:
-  // Each visitor takes an offset into the staged tile and one into the array.
-  template <class VisitVector, class VisitElement>
-  __device__ void for_each_unit(VisitVector vector, VisitElement element) const {
-    const int thread = threadIdx.x, threads = blockDim.x;
-    if (plan_.transfer == Transfer::kRun) {
-      const int size = rows * columns, head = min(size, (N - lead_) % N);
-      const int vectors = (size - head) / N, tail = head + vectors * N;
-#pragma unroll 8
-      for (int at = head + thread * N; at < tail; at += threads * N) vector(at, at);
-      if (thread < head) element(thread, thread);
-      if (tail + thread < size) element(tail + thread, tail + thread);
+  __device__ bool contiguous() const { return plan_.strips.value() == 1; }
+
+  __device__ int run_of(int place) const {
+    const auto [row, column] = plan_.pitch.divide(place);
+    const int group = plan_.run_rows.divide(plan_.problem.reverse ? rows - 1 - row : row).quotient;
+    return group * plan_.width.value() + column;
+  }
+
+  __device__ static T whole_count(uint8_t within_run, T before_run) {
+    return within_run + (within_run < kRestarted ? before_run : T{0} - kRestarted);
+  }
+
+  __device__ T element_result(int place, const Total<T>* before_runs) const {
+    if constexpr (std::is_same_v<In, T>) {
+      return staged()[place];
+    } else {
+      return whole_count(staged()[place], before_runs[run_of(place)]);
+    }
+  }
+
+  __device__ uint4 vector_result(int place, const Total<T>* before_runs) const {
+    if constexpr (std::is_same_v<In, T>) {
+      return *reinterpret_cast<const uint4*>(staged() + place);
+    } else {
+      constexpr int N = kVectorBytes / sizeof(T);
+      int runs[N] = {run_of(place)};
+      if (contiguous()) {
+#pragma unroll
+        for (int i = 1; i < N; ++i) runs[i] = run_of(place + i);
+      } else {
+#pragma unroll
+        for (int i = 1; i < N; ++i) runs[i] = runs[0] + i;
+      }
+      const uint32_t counts = *reinterpret_cast<const Bits<N>*>(staged() + place);
+      Pack<T, N> results;
+#pragma unroll
+      for (int i = 0; i < N; ++i)
+        results.at[i] = whole_count(counts >> 8 * i, before_runs[runs[i]]);
+      return bit_cast<uint4>(results);
+    }
+  }
+
+  // Calls visit(offset in the staged tile, in the array, in the row) for each aligned group of N
+  // elements that the tile touches. A contiguous tile counts as one row.
+  template <int N, class Visit>
+  __device__ void for_each_vector(const Transfer& transfer, Visit visit) const {
+    const int thread = threadIdx.x, threads = blockDim.x, mask = transfer.alignment - 1;
+    if (contiguous()) {
+      int at = thread * N - (origin_ & mask);
+      if (at <= -N) at += threads * N;
+#pragma unroll 2
+      for (; at < rows * columns; at += threads * N) visit(at, at, at);
       return;
     }
-    // A thread keeps to one column of units, which needs no division in the loop.
-    const bool vectors = plan_.transfer == Transfer::kVectors;
-    const int row_step = plan_.row_units.divide(threads).quotient;
-    const auto [first_row, unit] = plan_.row_units.divide(thread);
-    const int column = unit * (vectors ? N : 1);
-    if (first_row >= row_step || column >= columns) return;
-    const auto down_the_column = [&, first_row = first_row](auto visit) {
-      const int64_t inner = plan_.problem.inner;
-#pragma unroll 8
-      for (int row = first_row; row < rows; row += row_step)
-        visit(row * plan_.width.value() + column, row * inner + column);
-    };
-    vectors ? down_the_column(vector) : down_the_column(element);
+    // A thread keeps to one column of vectors, which needs no division in the loop.
+    const int row_step = transfer.row_vectors.divide(threads).quotient;
+    const auto [first_row, vector] = transfer.row_vectors.divide(thread);
+    if (first_row >= row_step) return;
+#pragma unroll 2
+    for (int row = first_row; row < rows; row += row_step) {
+      const int64_t start = row * plan_.problem.inner;
+      const int in_row = vector * N - ((origin_ + start) & mask);
+      if (in_row > -N && in_row < columns)
+        visit(row * plan_.pitch.value() + in_row, start + in_row, in_row);
+    }
   }
 
   const TilePlan& plan_;
   int64_t origin_;
-  int lead_;
 };
 
 }  // namespace jaxops::scan

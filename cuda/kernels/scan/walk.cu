@@ -1,4 +1,5 @@
-// For short lines of wide rows: a thread sums down its columns, with several rows in flight.
+// For short lines of wide, aligned rows: a thread sums down its columns, with several rows in
+// flight.
 #include "kernels/scan/numbers.cuh"
 #include "kernels/scan/plan.h"
 
