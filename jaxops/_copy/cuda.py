@@ -16,8 +16,9 @@ COPY_TARGET = "jaxops_copy_v1"
 OVERLAP_ADD_TARGET = "jaxops_overlap_add_v1"
 # A thread sums a broadcast alone, so a longer one is summed in stages, as a tree.
 BROADCAST_TERMS = 64
-# Along the source's rows it must be shorter still, or neighbouring threads read too far apart.
-CONTIGUOUS_TERMS = 12
+# Where over three times this many windows overlap, they too are summed in two stages: the result
+# alone would have too few elements to occupy a GPU.
+WINDOW_TERMS = 64
 _SUMMED_BY_KERNELS = {"float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
 
 
@@ -71,12 +72,10 @@ def _call_overlap_add(
 def _next_stage(walk: Walk) -> tuple[Axis, int] | None:
     """A broadcast axis that is too long for one pass, and the partial sums to leave of it."""
     broadcast = [axis for axis in walk.axes if axis.target_stride == 0]
-    contiguous = [a for a in broadcast if abs(a.source_stride) == 1 and a.length > CONTIGUOUS_TERMS]
-    if not contiguous and math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
+    if math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
         return None
-    axis = max(contiguous or broadcast)
-    fewest = 1 if not contiguous else 4 if axis.length < 32 else 8
-    sums = max(-(-axis.length // BROADCAST_TERMS), fewest)
+    axis = max(broadcast)
+    sums = -(-axis.length // BROADCAST_TERMS)
     return axis, sums + (-sums % 8 if sums > 8 else 0)  # Keeps vectors whole.
 
 
@@ -97,14 +96,55 @@ def _shorten(
     return partial, Walk.of(remaining, 0, walk.target_offset)
 
 
+def _sum_view(x: jax.Array, batch_rank: int, walk: Walk, size: int, dtype: np.dtype) -> jax.Array:
+    result = jax.ShapeDtypeStruct((*x.shape[:batch_rank], size), dtype)
+    return _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, size))
+
+
+def _deep_overlap(walk: Walk, size: int) -> tuple[Axis, int] | None:
+    """The axis along which an element has too many terms, and the length of a piece of it."""
+    for level in arrange(walk, size)[0]:
+        stride, windows, step, length, window_stride, element_stride = level
+        terms = min(windows, length // step) if step else 0
+        # Each piece takes a whole result.
+        if terms > 3 * WINDOW_TERMS and terms * size <= 8 * math.prod(walk.lengths):
+            if terms == windows:
+                return Axis(windows, window_stride, step * stride), WINDOW_TERMS
+            return Axis(length, element_stride, stride), WINDOW_TERMS * step
+    return None
+
+
+def _sum_in_pieces(
+    x: jax.Array, batch_rank: int, walk: Walk, size: int, long: Axis, piece: int
+) -> jax.Array:
+    """Sums each piece of `long` as if it were the first, and then adds them in their places."""
+    others = list(walk.axes)
+    others.remove(long)
+    count, rest = divmod(long.length, piece)
+    source_shift, shift = piece * long.source_stride, piece * long.target_stride
+    dtype = sum_dtype(x.dtype)
+
+    axes = [*others, long._replace(length=piece), Axis(count, source_shift, size)]
+    apart = Walk.of(axes, walk.source_offset, walk.target_offset)
+    pieces = _sum_view(x, batch_rank, apart, count * size, dtype)
+    placed = Walk.of([Axis(count, size, shift), Axis(size - (count - 1) * shift, 1, 1)], 0, 0)
+    sums = _sum_view(pieces, batch_rank, placed, size, dtype)
+    if not rest:
+        return sums
+    offsets = walk.source_offset + count * source_shift, walk.target_offset + count * shift
+    last = Walk.of([*others, long._replace(length=rest)], *offsets)
+    return sums + _sum_view(x, batch_rank, last, size, dtype)
+
+
 def _overlap_add(x: jax.Array, plan: CopyPlan) -> jax.Array:
-    shape, dtype = plan.output_shape(x.shape), x.dtype
+    shape, dtype, size = plan.output_shape(x.shape), x.dtype, plan.target_size
     walk, batch_rank = plan.walk, len(plan.batch_shape(x.shape))
     while stage := _next_stage(walk):
         x, walk = _shorten(x, batch_rank, walk, *stage)
+    if deep := _deep_overlap(walk, size):
+        return _sum_in_pieces(x, batch_rank, walk, size, *deep).astype(dtype).reshape(shape)
     result = jax.ShapeDtypeStruct(shape, x.dtype)
-    sums = _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, plan.target_size))
-    return sums.astype(dtype)
+    return _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, size)).astype(dtype)
 
 
 def copy(x: jax.Array, plan: CopyPlan) -> jax.Array:

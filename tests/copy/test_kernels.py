@@ -1,7 +1,9 @@
 """Every copy kernel, at the edges of its tiles and at every misalignment."""
 
 import itertools
+import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -68,6 +70,36 @@ OVERLAPPING = {
     "gaps": [((30, 40), (48, 1)), ((7, 9, 11), (200, -13, 1)), ((600,), (3,))],
 }
 
+# The shape, strides and offset of a view into an array of so many elements.
+STAGED = {
+    "frames": ((400, 7), (3, 1), 2, 1211),
+    "long frames": ((1700, 61), (1, 1), 0, 1760),
+    "in stages": ((300, 211), (1, 1), 3, 520),
+    "few windows in stages": ((256, 2, 259), (-2, 1, 2), 0, 1028),
+    "steps in stages": ((210, 2, 401), (2, 820, 1), 0, 1640),
+    "long steps": ((5, 11, 1001), (5500, 1, 11), 0, 33011),
+    "chunks": ((60, 24, 80), (24, 1, 24), 0, 3336),
+    "few long windows": ((3, 2003), (70, 1), 0, 2150),
+    "window last": ((46, 37, 5), (37, 1, 37), 0, 1850),
+    "flipped": ((20, 37, 5), (-74, 1, -37), 0, 1665),
+    "patches": ((17, 12, 6, 7), (30, 2, 30, 1), 0, 660),
+    "volumes": ((5, 6, 7, 3, 2, 3), (72, 9, 1, 72, 9, 1), 0, 504),
+    "abutting": ((13, 5, 4, 6), (32, 6, 32, 1), 0, 512),
+    "cropped": ((7, 9, 2, 3), (90, 6, 2, 90), 96, 990),
+    "crop": ((19, 27), (32, 1), 67, 736),
+    "broadcast": ((31, 13), (1, 0), 0, 31),
+    "short vectors": ((21, 9, 8), (8, 0, 1), 0, 168),
+    "broadcast in stages": ((7, 203, 3), (3, 0, 1), 0, 21),
+}
+
+
+def check_staged(run, dtype, name, stray=0):
+    """In a batch of over 256 KiB, so that tiles are used. Stray elements make the result ragged."""
+    shape, strides, offset, size = STAGED[name]
+    batch = 2**18 // (math.prod(shape) * jnp.dtype(dtype).itemsize) + 1
+    after = size - views.fitted(shape, strides, offset)[1] + stray
+    check_gradient(run, dtype, (batch, *shape), (size, *strides), offset, after)
+
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 @pytest.mark.parametrize("group", GROUPS)
@@ -119,6 +151,32 @@ def test_sums(kernels, group, dtype):
         check_gradient(kernels, dtype, shape, strides, before=1)
 
 
+@pytest.mark.parametrize("dtype", SUMMED)
+@pytest.mark.parametrize("name", STAGED)
+def test_staged_sums(kernels, name, dtype):
+    check_staged(kernels, dtype, name)
+
+
+@pytest.mark.parametrize("name", ["frames", "flipped", "abutting", "cropped"])
+def test_staged_sums_into_a_ragged_result(kernels, name):
+    check_staged(kernels, "bfloat16", name, stray=1)
+
+
+@pytest.mark.parametrize(("length", "calls"), [(192, 1), (256, 2), (257, 3)])
+def test_deep_overlaps_are_summed_in_stages(kernels, length, calls):
+    function = views.pullback(kernels, "float32", 999 + length, (1000, length), (1, 1))
+    program = jax.jit(function).lower(np.zeros((1000, length), np.float32)).as_text()
+    assert program.count("@jaxops_overlap_add_v1") == calls
+    check_gradient(kernels, "float32", (1000, length), (1, 1))
+
+
+def test_emulated_staged_cases_use_tiles(emulated):
+    for name in STAGED:
+        if "stages" not in name:  # Those end with a small launch.
+            check_staged(emulated, "bfloat16", name)
+            assert "overlap_add_tile" in emulator.last_kernel(), name
+
+
 def test_emulated_cases_reach_every_kernel(emulated):
     launched = set()
     for dtype in ONE_OF_EACH_SIZE:
@@ -128,6 +186,9 @@ def test_emulated_cases_reach_every_kernel(emulated):
     for dtype in SUMMED:
         for group, before in itertools.product(("frames", "gaps"), (8, 1)):
             check_gradient(emulated, dtype, *OVERLAPPING[group][0], before=before, after=8)
+            launched.add(emulator.last_kernel())
+        for name in ("frames", "long frames", "broadcast"):
+            check_staged(emulated, dtype, name)
             launched.add(emulator.last_kernel())
     # test_large.py has those that index with 64 bits.
     assert launched == {name for name in emulator.kernel_templates("copy") if "long" not in name}

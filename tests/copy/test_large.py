@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxops
-from tests.copy.views import positions, pullback
+from tests.copy.views import assert_same_bits, fitted, positions, pullback
 
 pytestmark = pytest.mark.xdist_group("large")
 
@@ -45,6 +45,31 @@ def test_a_gradient_of_more_than_2_31_elements(cuda, dtype):
     last, nonzero = untuned(lambda y: (y[-len(expected) :], (y != 0).sum()), gradient)
     np.testing.assert_array_equal(np.asarray(last).astype(int), expected)
     assert nonzero == len(expected)
+
+
+def test_staged_windows_of_more_than_2_31_bytes(cuda):
+    count = 2**29 + 2**27 + 1
+    cotangent = patterned(3 * count, "float16").reshape(count, 3)
+    function = pullback(cuda, "float16", count + 2, (count, 3), (1, 1))
+
+    def expected_at(i):
+        terms = ((i - w, pattern(3 * (i - w) + w, "int32")) for w in range(3))
+        return sum(jnp.where((window >= 0) & (window < count), term, 0) for window, term in terms)
+
+    assert agrees(cuda.compile(function, cotangent)(cotangent), expected_at)
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides"), [((1037, 3001, 64), (3001, 1, 3001)), ((3_000_000, 37), (7, 1))]
+)
+def test_staged_sums_have_the_same_bits_on_every_run(cuda, shape, strides):
+    cotangent = jax.random.normal(jax.random.key(0), shape, jnp.float32)
+    function = pullback(cuda, "float32", fitted(shape, strides)[1], shape, strides)
+    program = cuda.compile(function, cotangent)
+    first = program(cotangent)
+    for _ in range(10):
+        assert_same_bits(program(cotangent), first)
+    np.testing.assert_allclose(first.sum(dtype="float64"), cotangent.sum(dtype="float64"), atol=0.1)
 
 
 @pytest.mark.parametrize("backend", ["cuda", "xla"])

@@ -7,6 +7,7 @@
 #include "common/arithmetic.h"
 #include "common/elements.cuh"
 #include "kernels/copy/overlap_add.h"
+#include "kernels/copy/overlap_plan.h"
 
 namespace jaxops::copy {
 
@@ -216,6 +217,13 @@ __global__ void __launch_bounds__(kThreads)
 
 namespace {
 
+// Below this, the steps of a tile take longer than reading the source in any order.
+constexpr int64_t kSmallBytes = 256 * 1024;
+
+bool sums(const OverlapAdd& p) {
+  return std::any_of(p.levels.begin(), p.levels.end(), std::mem_fn(&Level::sums));
+}
+
 // Counted in vectors of `width` elements, if every run, stride and offset is whole in them.
 std::optional<OverlapAdd> in_vectors(OverlapAdd p, int width) {
   if (p.levels.empty() || !on_vectors(p.source, p.target)) return std::nullopt;
@@ -287,9 +295,8 @@ cudaError_t launch_with(const OverlapAdd& p, cudaStream_t stream) {
                   plan_of<Index>(p, sizeof(T) * N));
   };
   if constexpr (sizeof(Index) == 4) {
-    const bool sums = std::any_of(p.levels.begin(), p.levels.end(), std::mem_fn(&Level::sums));
     constexpr int kEach = 32 / (sizeof(T) * N);
-    if (!sums && p.repeats.empty() && !p.widens)
+    if (!sums(p) && p.repeats.empty() && !p.widens)
       return start(spread<Bits<sizeof(T) * N>, kEach>, kEach);
   }
   constexpr int kEach = N > 1 ? 2 : 4;
@@ -303,11 +310,43 @@ bool fits_32_bits(const OverlapAdd& p) {
   return std::max({largest, p.source_size, p.target_size}) < kMaxIndex;
 }
 
+// The elements that neighbouring threads read in one piece.
+int64_t source_run(const OverlapAdd& p) {
+  int64_t run = 1;
+  for (auto level = p.levels.rbegin(); level != p.levels.rend() && level->element_stride == run;
+       ++level) {
+    run *= level->length;
+    if (level->sums()) return level->window_stride == run ? run * level->windows : run;
+  }
+  return run;
+}
+
+// A tile would then spend much on windows that it uses only in part.
+bool overlaps_deeply(const OverlapAdd& p) {
+  return std::any_of(p.levels.begin(), p.levels.end(), [](const Level& level) {
+    return level.step && std::min(level.windows, level.length / level.step) > 64;
+  });
+}
+
+// Null unless staging the source is the faster.
+const OverlapTilePlan* better_tile(const OverlapAdd& p, int element_bytes, bool in_vectors) {
+  if (p.source_size * element_bytes < kSmallBytes || !fits_32_bits(p)) return nullptr;
+  const bool long_runs = source_run(p) * element_bytes >= kLineBytes;
+  if (long_runs && overlaps_deeply(p)) return nullptr;
+  if (in_vectors && (!sums(p) || long_runs)) return nullptr;
+  const OverlapTilePlan* const tile = plan_overlap_tile(p, element_bytes);
+  // What the index arithmetic of `spread` costs on an H100.
+  const double spreading = p.target_size * (2.2 + 1.3 * p.levels.size());
+  return tile && (sums(p) || (tile->cost < spreading && tile->writes_sectors)) ? tile : nullptr;
+}
+
 template <class T>
 cudaError_t run_as(const OverlapAdd& p, cudaStream_t stream) {
   constexpr int N = kVectorBytes / sizeof(T);
-  if (const auto vectors = in_vectors(p, N); vectors && fits_32_bits(*vectors))
-    return launch_with<T, N, int>(*vectors, stream);
+  const std::optional<OverlapAdd> vectors = in_vectors(p, N);
+  if (const OverlapTilePlan* tile = better_tile(p, sizeof(T), vectors.has_value()))
+    return launch_overlap_tile<T>(*tile, p, stream);
+  if (vectors && fits_32_bits(*vectors)) return launch_with<T, N, int>(*vectors, stream);
   return fits_32_bits(p) ? launch_with<T, 1, int>(p, stream)
                          : launch_with<T, 1, int64_t>(p, stream);
 }
