@@ -17,10 +17,17 @@ ONE_OF_EACH_SIZE = ["uint8", "bfloat16", "float32", "int64", "complex128"]
 SUMMED = ["float16", "bfloat16", "float32", "float64", "complex64"]
 
 
+def tiled(shape, strides, dtype):
+    """The view, repeated with the same alignment until it has over 1 MiB, so that tiles are used."""
+    copies = 2**20 // (math.prod(shape) * jnp.dtype(dtype).itemsize) + 1
+    _, size = views.fitted(shape, strides)
+    return (copies, *shape), (size + -size % 16, *strides)
+
+
 def layouts(group, dtype):
-    """Views that do not overlap. Those for tiles have over 64 KiB, so that tiles are used."""
+    """Views that do not overlap."""
     n = 16 // jnp.dtype(dtype).itemsize
-    return {
+    found = {
         "small": [((5, 7), (1, 5)), ((1025,), (-1,)), ((3, 43), (100, 2)), ((), ())],
         "rows": [
             ((9, 700 * n + 1), (-701 * n - 2, 1)),
@@ -42,6 +49,7 @@ def layouts(group, dtype):
         "reversed": [((5000 * n + 3,), (-1,)), ((67, 70 * n + 1), (-1, -67))],
         "gaps": [((5000 * n,), (3,)), ((70, 65 * n), (2, 150)), ((900 * n, 5), (8, 1))],
     }[group]
+    return found if group == "small" else [tiled(*view, dtype) for view in found]
 
 
 GROUPS = ["small", "rows", "transposes", "interleaved", "reversed", "gaps"]
@@ -119,12 +127,12 @@ def test_overlapping_sources(kernels, dtype):
         ((5000 * n + 1,), (0,)),
         ((40, 33 * n, 4), (33 * n, 1, 33 * n)),
     ]:
-        check_gather(kernels, dtype, shape, strides, before=3)
+        check_gather(kernels, dtype, *tiled(shape, strides, dtype), before=3)
 
 
 @pytest.mark.parametrize("source_offset", range(16))
 def test_every_misalignment(kernels, source_offset):
-    shape, size = (40, 1701), 70_016
+    shape, size = (155, 1701), 155 * 1728 + 16
     src, dst = views.any_bits(size, "uint8"), views.any_bits(size, "uint8", seed=1)
     source = jaxops.TensorDescriptor("uint8", shape, (1712, 1), source_offset)
     targets = [jaxops.TensorDescriptor("uint8", shape, (1728, 1), k) for k in (0, 1, 8, 15)]
@@ -195,14 +203,14 @@ def test_emulated_cases_reach_every_kernel(emulated):
 
 
 def random_layout(rng, dtype):
-    """A transposed, flipped and padded array of 70 to 200 KB, and so one for tiles."""
+    """A transposed, flipped and padded array of 70 to 200 KB, repeated for tiles."""
     shares = rng.random(rng.integers(2, 7)) ** 2 + 0.05
     size = rng.integers(70_000, 200_000) / jnp.dtype(dtype).itemsize
     stored = np.ceil(size ** (shares / shares.sum())).astype(int)
     padded = stored + rng.choice([0, 0, 0, 1, 5], len(stored))
     order = rng.permutation(len(stored))
     strides = np.array(permuted(padded, order)[1]) * rng.choice([1, 1, 1, -1], len(stored))
-    return stored[order].tolist(), strides.tolist()
+    return tiled(stored[order].tolist(), strides.tolist(), dtype)
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)

@@ -9,8 +9,9 @@
 namespace jaxops::copy {
 namespace {
 
-// Below this a launch takes longer than any kernel, so the simplest will do.
-constexpr int64_t kSmallBytes = 64 * 1024;
+// Up to this many elements of 4 bytes or less, the simplest kernel is the fastest: 1.7 us on an
+// H100, where a tile's set-up and barriers take 4.
+constexpr int64_t kSmallElements = 1 << 18;
 // Rereading the source from further back than this misses L2.
 constexpr int64_t kCachedBytes = 8 << 20;
 
@@ -55,7 +56,7 @@ cudaError_t launch_best(const Problem& p, cudaStream_t stream) {
     bytes *= axis.length;
     span += (axis.length - 1) * std::abs(axis.source_stride);
   }
-  if (bytes < kSmallBytes) return launch_direct(p, stream);
+  if (bytes <= kSmallElements * std::min(p.element_bytes, 4)) return launch_direct(p, stream);
 
   // Only a tile takes the source out of the target's order, to read it once.
   const bool rereads_far = returns_late && 2 * bytes > 3 * span;
