@@ -18,7 +18,7 @@ SUMMED = ["float16", "bfloat16", "float32", "float64", "complex64"]
 
 
 def tiled(shape, strides, dtype):
-    """The view, repeated with the same alignment until it has over 1 MiB, so that tiles are used."""
+    """The view, repeated with the same alignment to over 1 MiB, so that tiles are used."""
     copies = 2**20 // (math.prod(shape) * jnp.dtype(dtype).itemsize) + 1
     _, size = views.fitted(shape, strides)
     return (copies, *shape), (size + -size % 16, *strides)
