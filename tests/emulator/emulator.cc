@@ -1,5 +1,6 @@
 // Runs a block's threads as coroutines that switch at barriers. Shared memory starts as NaN, and
 // asynchronous copies land as late as they may, so that a missing wait or barrier shows.
+#include <cuda_fp16.h>
 #include <dlfcn.h>
 #include <ucontext.h>
 
@@ -120,6 +121,29 @@ void finish_copies(int pending) {
   for (; groups.size() > static_cast<size_t>(pending); groups.pop_front()) {
     for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, copy.bytes);
   }
+}
+
+// Lane 4 * i + j holds elements 2 * j and 2 * j + 1 of row i of each 8 by 8 part of a, of the sums,
+// and of b transposed.
+void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b) {
+  static float left[16][16], right[8][16];
+  const int i = threadIdx.x % kWarp / 4, j = threadIdx.x % 4;
+  const auto unpack = [](uint32_t pair, float* values) {
+    for (int k = 0; k < 2; ++k) values[k] = __half2float(__half_raw{uint16_t(pair >> 16 * k)});
+  };
+  unpack(a.x, &left[i][2 * j]);
+  unpack(a.y, &left[i + 8][2 * j]);
+  unpack(a.z, &left[i][2 * j + 8]);
+  unpack(a.w, &left[i + 8][2 * j + 8]);
+  unpack(b.x, &right[i][2 * j]);
+  unpack(b.y, &right[i][2 * j + 8]);
+  __syncwarp();
+  for (int n = 0; n < 4; ++n) {
+    double sum = sums[n];
+    for (int k = 0; k < 16; ++k) sum += left[i + n / 2 * 8][k] * right[2 * j + n % 2][k];
+    sums[n] = sum;
+  }
+  __syncwarp();
 }
 
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread) {

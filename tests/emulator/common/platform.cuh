@@ -140,4 +140,6 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   return result;
 }
 
+void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b);
+
 }  // namespace jaxops

@@ -1,0 +1,41 @@
+// Tiles for thumbnail.cu: a warp owns 128 bytes of input columns and walks down them.
+#pragma once
+
+#include <optional>
+
+#include "kernels/resize/tiling.h"
+
+namespace jaxops::resize {
+
+struct ThumbnailPlan {
+  static constexpr int kMaxThreads = 512;
+  static constexpr int kStepRows = 16;  // Input rows in one product.
+  static constexpr int kGroupRows = 8;  // Output rows that are finished together.
+  static constexpr int kStages = STAGES;     // Steps in flight.
+  static constexpr int kWarpColumns = kLineBytes;
+  static constexpr int kColumnBytes = kGroupRows * sizeof(float);  // Of a finished group.
+  static constexpr int kVisitVectors = 2 * kWarp;  // The weights from a step to two groups.
+
+  // One more sector completes a misaligned row.
+  static constexpr int stage_pitch(bool ragged) { return kWarpColumns + ragged * kSectorBytes; }
+
+  Geometry geometry;
+  LaunchShape launch;
+  bool ragged;
+  int alignment;
+  // Of a step, lane i of a quad reads the rows lane_rows[...] + (i << lane_row_shift).
+  int lane_row_shift, lane_rows[4];
+  int planes;                    // That a block takes in turn, with the same weights.
+  FastDivisor channels, pixels;  // Outputs of a strip.
+  int across_taps;               // Padded to whole groups of taps.
+  int rows, input_rows;          // That one block writes, and reads at most.
+  // Bytes into shared memory; the stages are first.
+  int finished_offset, down_offset, across_offset, steps_offset, bands_offset;
+  FastDivisor strips, chunks;  // The digits of a block's index, lowest first; then the planes.
+};
+
+std::optional<ThumbnailPlan> plan_thumbnail(const Geometry& g, const DeviceLimits& device);
+
+cudaError_t launch_thumbnail(const ThumbnailPlan& plan, cudaStream_t stream);
+
+}  // namespace jaxops::resize
