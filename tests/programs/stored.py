@@ -12,8 +12,10 @@ import numpy as np
 
 import jaxops
 from jaxops._core import backends
+from jaxops._resize import cuda
 
 FOLDER = Path(__file__).parent / "artifacts"
+LONG = 2**20 + 7
 
 
 def _overlap_add(frames):
@@ -31,6 +33,11 @@ PROGRAMS = {
         (6, 9, 3),
         lambda x: jaxops.resize(x, (11, 4), "cubic", antialias=True, like="jax"),
         lambda x: jax.image.resize(x, (len(x), 11, 4, 3), "cubic"),
+    ),
+    "jaxops_resize_line_v1": (
+        (LONG,),
+        lambda x: jaxops.resize(x, 5001, axes=1, align_corners=True),
+        lambda x: [np.interp(np.linspace(0, LONG - 1, 5001), np.arange(LONG), row) for row in x],
     ),
     "jaxops_cumsum_v1": (
         (20000,),
@@ -58,7 +65,11 @@ def store(target):
         jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
     )
     # The CPU gets the custom call too, for the emulator.
-    with mock.patch.object(backends, "backend_for", return_value="cuda"):
+    # An axis that is too long for a table would also be too long to test.
+    with (
+        mock.patch.object(backends, "backend_for", return_value="cuda"),
+        mock.patch.object(cuda, "have_room", return_value=False),
+    ):
         path_of(target).write_bytes(export(x).serialize())
 
 
