@@ -173,6 +173,37 @@ def test_wide_windows(kernels, method, dtype):
                 reference.assert_rounded_once(gradient, expected, dtype)
 
 
+# A warp takes 128 bytes of 16 rows at a time, and finishes 8 rows together.
+THUMBNAILS = [
+    ((2, 64, 256, 1), (16, 64), "cubic"),
+    ((2, 65, 257, 1), (17, 31), "cubic"),
+    # Several strips. The rows are odd, and 2, 4, 8 and 16 bytes past a sector.
+    *(((1, 47, 736 + extra, 3), (9, 101), "cubic") for extra in (1, 22, 12, 24, 16)),
+    ((1, 33, 160, 32), (7, 37), "cubic"),
+    # Several chunks of rows; steps that feed three groups; groups of many steps.
+    ((1, 700, 300, 2), (131, 45), "lanczos3"),
+    ((3, 90, 130, 3), (83, 120), "lanczos3"),
+    ((1, 600, 400, 1), (10, 7), "cubic"),
+    # Several planes in a block, and fewer in the last.
+    ((1201, 33, 251, 1), (8, 20), "cubic"),
+    ((1201, 32, 256, 1), (9, 20), "cubic"),
+]
+THUMBNAIL_OPTIONS = {"axes": (1, 2), "like": "jax", "antialias": True}
+
+
+@pytest.mark.parametrize(("shape", "size", "method"), THUMBNAILS, ids=str)
+def test_thumbnails_of_bytes(kernels, request, shape, size, method):
+    x = reference.random(shape, "uint8")
+    y = kernels.forward(x, size, method, **THUMBNAIL_OPTIONS)
+    if "emulated" in request.node.name:
+        assert "thumbnail" in emulator.last_kernel()
+    matrices = {
+        a: frameworks.jax_image(np.eye(shape[a]), (length, shape[a]), method)
+        for a, length in enumerate(size, 1)
+    }
+    reference.assert_rounded_once(y, apply_matrices(matrices, x), "uint8")
+
+
 @pytest.mark.parametrize("case", BIT_CASES, ids=str)
 def test_nearest_units(kernels, case):
     for shape, size, options in directions(case, "nearest"):
@@ -199,6 +230,9 @@ def test_emulated_cases_reach_every_kernel(emulated):
     for case in BIT_CASES:
         for shape, size, options in directions(case, "nearest"):
             launch(shape, "uint8", size, "nearest", options)
+
+    for shape, size, method in THUMBNAILS[:2]:
+        launch(shape, "uint8", size, method, THUMBNAIL_OPTIONS)
 
     # direct_nearest, the one kernel that is no template, needs the sizes of test_large.py.
     assert launched == emulator.kernel_templates("resize")

@@ -6,6 +6,7 @@
 #include "kernels/resize/passes_plan.h"
 #include "kernels/resize/shrink_plan.h"
 #include "kernels/resize/stretch_plan.h"
+#include "kernels/resize/thumbnail_plan.h"
 
 namespace jaxops::resize {
 namespace {
@@ -78,6 +79,8 @@ cudaError_t run(const Problem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
   const Geometry natural = assign_roles(problem, Walk::kNatural);
+  if (const auto thumbnail = plan_thumbnail(natural, device))
+    return launch_thumbnail(*thumbnail, stream);
   const auto expand = plan_expand(natural, device);
   if (prefers_stretch(natural, expand)) {
     if (const auto stretch = plan_stretch(natural, device)) return launch_stretch(*stretch, stream);

@@ -12,10 +12,10 @@ class AcrossPass {
   using Plan = ThumbnailPlan;
   using Four = Pack<float, 4>;
 
-
  public:
   // A barrier must follow.
-  __device__ AcrossPass(const Plan& plan, const ThumbnailTile& tile) : plan_(plan), rows_(tile.rows) {
+  __device__ AcrossPass(const Plan& plan, const ThumbnailTile& tile)
+      : plan_(plan), rows_(tile.rows) {
     const Geometry& g = plan.geometry;
     const Taps& taps = g.across.taps;
     const int channels = plan.channels.value();
@@ -35,8 +35,8 @@ class AcrossPass {
 #pragma unroll
       for (int k = 0; k < kTapGroup; ++k) {
         const int tap = tap_group * kTapGroup + k - early;
-        four.at[k] =
-            kFinishedGain * weight_of<float>(taps, band.entry, tap < 0 ? tap + plan.across_taps : tap);
+        four.at[k] = kFinishedGain *
+                     weight_of<float>(taps, band.entry, tap < 0 ? tap + plan.across_taps : tap);
       }
       weights()[i] = four;
       if (tap_group == 0)
@@ -71,17 +71,13 @@ class AcrossPass {
         }
       };
       add_taps(early);
-#if UNROLL == 1
-#pragma unroll 1
-      for (int tap = kTapGroup; tap < plan_.across_taps; tap += kTapGroup) add_taps(0);
-#else
+      // Two groups a turn, whose loads go out together.
       if (plan_.across_taps % (2 * kTapGroup) == 0) add_taps(0);
 #pragma unroll 1
       for (int left = plan_.across_taps; left > 2 * kTapGroup; left -= 2 * kTapGroup) {
         add_taps(0);
         add_taps(0);
       }
-#endif
       uint8_t* target = element_at(origin, output);
 #pragma unroll
       for (int r = 0; r < 4; ++r, target += row_stride) {

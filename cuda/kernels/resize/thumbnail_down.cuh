@@ -11,18 +11,11 @@ namespace jaxops::resize {
 constexpr float kHalfWeightGain = 0x1p8f;
 constexpr float kFinishedGain = 0x1p24f / kHalfWeightGain;
 
-// A block holds the sums of two groups. A visit adds one step to both. A step that feeds later
-// groups too is visited again once the first is finished, so step + group numbers the visits.
-struct alignas(8) StepVisits {
-  int last_group;  // The first of the two groups at the step's last visit.
-  int next_group;  // The same at the next step's first.
-};
-
 class DownWeights {
   using Plan = ThumbnailPlan;
 
  public:
-  // Both of these must be followed by a barrier.
+  // A barrier must follow, and another after `fill`.
   __device__ DownWeights(const Plan& plan, const ThumbnailTile& tile) : plan_(plan) {
 #pragma unroll 1
     for (int i = threadIdx.x; i < (tile.steps + tile.groups - 1) * Plan::kVisitVectors;
@@ -58,8 +51,9 @@ class DownWeights {
         if (output < first_group * Plan::kGroupRows || output >= tile.rows) continue;
         const int group = output / Plan::kGroupRows, visited = max(first_group, group - 1);
         const int lane = output % Plan::kGroupRows * 4 + reader;
-        __half* const halves = reinterpret_cast<__half*>(
-            fragments() + (step + visited) * Plan::kVisitVectors + (group - visited) * kWarp + lane);
+        __half* const halves =
+            reinterpret_cast<__half*>(fragments() + (step + visited) * Plan::kVisitVectors +
+                                      (group - visited) * kWarp + lane);
         const float weight = kHalfWeightGain * weights.at[tap];
         const __half high = __float2half_rn(weight);
         halves[index] = high;
@@ -97,7 +91,8 @@ class DownSums {
 
   template <bool kRagged>
   __device__ void add(const StepStream<kRagged>& stream, int visit) {
-    const Pack<uint32_t, 4> rows[] = {stream.read(0), stream.read(1), stream.read(2), stream.read(3)};
+    const Pack<uint32_t, 4> rows[] = {stream.read(0), stream.read(1), stream.read(2),
+                                      stream.read(3)};
     // nvcc 13.0 never finishes if the visit is added to the pointer instead.
     const uint4* const fragments =
         at_shared<uint4>(fragments_ + visit * Plan::kVisitVectors * kVectorBytes);

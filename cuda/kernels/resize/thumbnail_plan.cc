@@ -1,12 +1,38 @@
+// Tries a few dozen tiles and takes the cheapest. The costs' coefficients are fitted to a sweep of
+// all tiles over 49 shapes on an H100.
 #include "kernels/resize/thumbnail_plan.h"
 
 #include <climits>
 #include <cmath>
+#include <tuple>
+
+#include "common/remembered.h"
 
 namespace jaxops::resize {
 namespace {
 
 using Plan = ThumbnailPlan;
+
+bool can_run(const Geometry& g) {
+  const auto shrinks = [](const Axis& axis) { return axis.taps.outputs < axis.taps.inputs; };
+  return g.element == Element::kUint8 && fits_tiled_kernels(g) && !g.depth.taps.starts &&
+         shrinks(g.walk) && shrinks(g.across) && g.walk.transposed.width <= Plan::kGroupRows + 1;
+}
+
+bool beats_shrink(const Geometry& g) { return g.channels <= 32 && g.walk.transposed.width >= 4; }
+
+Plan untiled(const Geometry& g) {
+  Plan plan{g};
+  plan.ragged = g.input_row() % kVectorBytes != 0;
+  plan.channels = FastDivisor(g.channels);
+  plan.across_taps = round_up(g.across.taps.width, kTapGroup);
+  // Ragged rows are read by words, which are on different banks if the lanes' rows are an odd
+  // number of words apart.
+  const int64_t stride = g.walk.input_stride;
+  const int shift = plan.lane_row_shift = stride % 2 ? 2 : stride % 4 ? 1 : 0;
+  for (int i = 0; i < 4; ++i) plan.lane_rows[i] = i % (1 << shift) + (i >> shift << (shift + 2));
+  return plan;
+}
 
 // False if not even one output fits.
 bool tile_strip(Plan& plan, int warps) {
@@ -15,56 +41,98 @@ bool tile_strip(Plan& plan, int warps) {
   const int columns = warps * Plan::kWarpColumns;
   const int padding = plan.across_taps - across.width;
   const bool whole_row = (across.inputs + padding) * g.channels <= columns;
-  const int lead = plan.ragged || whole_row ? 0 : plan.alignment - 1;
+  const int lead = plan.ragged || whole_row ? 0 : kSectorBytes - 1;
   const int most_pixels = across.outputs_within((columns - lead) / g.channels - padding);
   if (most_pixels == 0) return false;
   plan.pixels = FastDivisor(even_part(across.outputs, std::min(most_pixels, columns)));
   plan.strips = FastDivisor(ceil_div(across.outputs, plan.pixels.value()));
   plan.launch.threads = warps * kWarp;
   plan.finished_offset = warps * Plan::kStages * Plan::kStepRows * Plan::stage_pitch(plan.ragged);
-  plan.across_offset = plan.finished_offset + columns * Plan::kGroupRows * sizeof(float);
+  plan.across_offset = plan.finished_offset + columns * Plan::kColumnBytes;
   plan.down_offset = plan.across_offset + plan.pixels.value() * plan.across_taps * sizeof(float);
   return true;
 }
 
-void tile_rows(Plan& plan, int most_groups) {
-  const Geometry& g = plan.geometry;
-  const Taps& walk = g.walk.taps;
-  const int groups = even_part(ceil_div(walk.outputs, Plan::kGroupRows), most_groups);
+// False if the weights outgrow shared memory, or the offsets 32 bits.
+bool tile_rows(Plan& plan, int most_groups, const DeviceLimits& device) {
+  const Axis& walk = plan.geometry.walk;
+  const int groups = even_part(ceil_div(walk.taps.outputs, Plan::kGroupRows), most_groups);
   plan.rows = groups * Plan::kGroupRows;
-  plan.input_rows = walk.span(plan.rows);
-  plan.chunks = FastDivisor(ceil_div(walk.outputs, plan.rows));
-  const int steps = ceil_div(plan.input_rows, Plan::kStepRows);
-  plan.steps_offset = plan.down_offset + (steps + groups - 1) * Plan::kVisitVectors * kVectorBytes;
-  plan.bands_offset = plan.steps_offset + steps * 2 * sizeof(int);
+  plan.input_rows = walk.taps.span(plan.rows);
+  plan.chunks = FastDivisor(ceil_div(walk.taps.outputs, plan.rows));
+  const int64_t steps = ceil_div(plan.input_rows, Plan::kStepRows);
+  const int64_t down_bytes = (steps + groups - 1) * Plan::kVisitVectors * kVectorBytes;
+  if (down_bytes > device.shared_bytes ||
+      walk.input_stride >= kMaxIndex / ((steps + 1) * Plan::kStepRows + plan.rows))
+    return false;
+  plan.steps_offset = plan.down_offset + down_bytes;
+  plan.bands_offset = plan.steps_offset + steps * sizeof(StepVisits);
   plan.launch.shared_bytes = plan.bands_offset + plan.pixels.value() * sizeof(int);
+  return plan.launch.shared_bytes <= device.shared_bytes;
+}
+
+int resident_blocks(const Plan& plan, const DeviceLimits& device) {
+  constexpr int kReservedBytes = 1024;
+  return std::min(
+      Plan::kMaxThreads / plan.launch.threads,
+      (device.shared_bytes + kReservedBytes) / (plan.launch.shared_bytes + kReservedBytes));
+}
+
+// Gives each block as many planes as it takes to finish in that many waves of blocks.
+void tile_planes(Plan& plan, int waves, const DeviceLimits& device) {
+  const Geometry& g = plan.geometry;
+  const int64_t tiles = int64_t{plan.strips.value()} * plan.chunks.value();
+  const int64_t blocks = int64_t{waves} * resident_blocks(plan, device) * device.multiprocessors;
+  plan.planes = g.plane_axis_count == 1 && blocks >= tiles ? ceil_div(g.planes, blocks / tiles) : 1;
+  plan.launch.blocks = tiles * ceil_div(g.planes, plan.planes);
+}
+
+// In proportion to the time.
+double cost(const Plan& plan, const DeviceLimits& device) {
+  return ceil_div(plan.launch.blocks, resident_blocks(plan, device) * device.multiprocessors) *
+         (60.0 + plan.planes * plan.input_rows);
+}
+
+struct Choice {
+  int warps, groups, waves;
+};
+
+std::optional<Choice> cheapest(Plan plan, const DeviceLimits& device) {
+  std::optional<Choice> best;
+  double best_cost = 0;
+  for (const int warps : {1, 2, 3, 4, 5, 7, 8, 16}) {
+    if (!tile_strip(plan, warps)) continue;
+    for (const int groups : {1, 2, 4, 7, 10, 14, 28}) {
+      if (!tile_rows(plan, groups, device)) break;
+      for (const int waves : {0, 1, 3}) {
+        tile_planes(plan, waves, device);
+        const double estimate = cost(plan, device);
+        if (plan.launch.blocks <= INT_MAX && (!best || estimate < best_cost)) {
+          best = {warps, groups, waves};
+          best_cost = estimate;
+        }
+      }
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
 std::optional<ThumbnailPlan> plan_thumbnail(const Geometry& g, const DeviceLimits& device) {
-  if (g.element != Element::kUint8 || !fits_tiled_kernels(g) || g.depth.taps.starts ||
-      !g.walk.taps.starts || !g.across.taps.starts || g.walk.transposed.width > Plan::kGroupRows + 1)
-    return std::nullopt;
-  Plan plan{g};
-  plan.ragged = g.input_row() % kVectorBytes != 0;
-  plan.alignment = KNOB(a, 32);
-  // Ragged rows are read by words, which are on different banks if the lanes' rows are an odd
-  // number of words apart.
-  const int64_t stride = g.walk.input_stride;
-  const int shift = plan.lane_row_shift = stride % 2 ? 2 : stride % 4 ? 1 : 0;
-  for (int i = 0; i < 4; ++i) plan.lane_rows[i] = i % (1 << shift) + (i >> shift << (shift + 2));
-  plan.channels = FastDivisor(g.channels);
-  plan.across_taps = round_up(g.across.taps.width, kTapGroup);
-  if (!tile_strip(plan, KNOB(w, 8))) return std::nullopt;
-  tile_rows(plan, KNOB(g, 7));
-  if (plan.launch.shared_bytes > device.shared_bytes) return std::nullopt;
-  const int64_t tiles = int64_t{plan.strips.value()} * plan.chunks.value();
-  const int resident = std::min(Plan::kMaxThreads / plan.launch.threads, (device.shared_bytes + 1024) / (plan.launch.shared_bytes + 1024));
-  const int64_t slots = KNOB(n, 1) * resident * device.multiprocessors;
-  plan.planes = g.plane_axis_count == 1 && slots >= tiles ? ceil_div(g.planes, slots / tiles) : 1;
-  plan.planes = KNOB(p, plan.planes);
-  plan.launch.blocks = tiles * ceil_div(g.planes, plan.planes);
+  if (!can_run(g) || !beats_shrink(g)) return std::nullopt;
+  Plan plan = untiled(g);
+  const auto of = [](const Taps& t) {
+    return std::tuple(t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead);
+  };
+  const auto key =
+      std::tuple(g.channels, g.planes, g.plane_axis_count, g.walk.input_stride, of(g.across.taps),
+                 of(g.walk.taps), device.multiprocessors, device.shared_bytes);
+  const std::optional<Choice> choice = remembered(key, [&] { return cheapest(plan, device); });
+  if (!choice) return std::nullopt;
+  tile_strip(plan, choice->warps);
+  tile_rows(plan, choice->groups, device);
+  tile_planes(plan, choice->waves, device);
   return plan;
 }
 

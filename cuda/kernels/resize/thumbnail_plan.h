@@ -7,11 +7,18 @@
 
 namespace jaxops::resize {
 
+// A block holds the sums of two groups. A visit adds one step to both. A step that feeds later
+// groups too is visited again once the first is finished, so step + group numbers the visits.
+struct alignas(8) StepVisits {
+  int last_group;  // The first of the two groups at the step's last visit.
+  int next_group;  // The same at the next step's first.
+};
+
 struct ThumbnailPlan {
   static constexpr int kMaxThreads = 512;
   static constexpr int kStepRows = 16;  // Input rows in one product.
   static constexpr int kGroupRows = 8;  // Output rows that are finished together.
-  static constexpr int kStages = STAGES;     // Steps in flight.
+  static constexpr int kStages = 2;     // Steps in flight.
   static constexpr int kWarpColumns = kLineBytes;
   static constexpr int kColumnBytes = kGroupRows * sizeof(float);  // Of a finished group.
   static constexpr int kVisitVectors = 2 * kWarp;  // The weights from a step to two groups.
@@ -22,7 +29,6 @@ struct ThumbnailPlan {
   Geometry geometry;
   LaunchShape launch;
   bool ragged;
-  int alignment;
   // Of a step, lane i of a quad reads the rows lane_rows[...] + (i << lane_row_shift).
   int lane_row_shift, lane_rows[4];
   int planes;                    // That a block takes in turn, with the same weights.

@@ -27,7 +27,8 @@ class StepStream {
       return pinned(stages + row * kPitch + (kRagged ? vector : vector ^ row * 2) * kVectorBytes);
     };
     const auto source = [&](int row, int vector) {
-      const int column = warp * Plan::kWarpColumns + (kRagged ? vector & -2 : vector) * kVectorBytes;
+      const int column =
+          warp * Plan::kWarpColumns + (kRagged ? vector & -2 : vector) * kVectorBytes;
       const bool needed = column < tile.columns + kRagged * (kSectorBytes - 1);
       return pinned(needed ? row * stride() + column : kMaxIndex);
     };
@@ -45,7 +46,8 @@ class StepStream {
   // Replaces the oldest step. What is not copied keeps stale bytes, whose weights are zero.
   __device__ void request() {
     const int skip = kRagged ? origin_ & (kSectorBytes - 1) : 0;
-    const uint8_t* const input = static_cast<const uint8_t*>(plan_.geometry.input) + (origin_ - skip);
+    const uint8_t* const input =
+        static_cast<const uint8_t*>(plan_.geometry.input) + (origin_ - skip);
     const auto copy = [&](uint32_t target, int source) {
       if constexpr (kRagged) source = ((source + skip) & -kSectorBytes) | (target & kVectorBytes);
       uint4* const shared = at_shared<uint4>(target + oldest_);
@@ -81,7 +83,8 @@ class StepStream {
 
   // The quad's vector of columns, in the lane's `index`th row.
   __device__ Pack<uint32_t, 4> read(int index) const {
-    if constexpr (!kRagged) return *at_shared<Pack<uint32_t, 4>>(own_ + oldest_ + 4 * index * kPitch);
+    if constexpr (!kRagged)
+      return *at_shared<Pack<uint32_t, 4>>(own_ + oldest_ + 4 * index * kPitch);
     const int row = plan_.lane_rows[index];
     const uint32_t skip = skips_ + own_source_ + row * stride();
     const uint32_t address = own_ + oldest_ + row * kPitch + (skip & (kSectorBytes - 4));
