@@ -146,8 +146,14 @@ void finish_copies(int pending) {
 void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b) {
   static float left[16][16], right[8][16];
   const int i = threadIdx.x % kWarp / 4, j = threadIdx.x % 4;
+  static const std::vector<float> halves = [] {
+    std::vector<float> all(1 << 16);
+    for (int bits = 0; bits < 1 << 16; ++bits) all[bits] = __half2float(__half_raw{uint16_t(bits)});
+    return all;
+  }();
   const auto unpack = [](uint32_t pair, float* values) {
-    for (int k = 0; k < 2; ++k) values[k] = __half2float(__half_raw{uint16_t(pair >> 16 * k)});
+    values[0] = halves[pair & 0xffff];
+    values[1] = halves[pair >> 16];
   };
   unpack(a.x, &left[i][2 * j]);
   unpack(a.y, &left[i + 8][2 * j]);
