@@ -71,13 +71,8 @@ class AcrossPass {
         }
       };
       add_taps(early);
-      // Two groups a turn, whose loads go out together.
-      if (plan_.across_taps % (2 * kTapGroup) == 0) add_taps(0);
 #pragma unroll 1
-      for (int left = plan_.across_taps; left > 2 * kTapGroup; left -= 2 * kTapGroup) {
-        add_taps(0);
-        add_taps(0);
-      }
+      for (int tap = kTapGroup; tap < plan_.across_taps; tap += kTapGroup) add_taps(0);
       uint8_t* target = element_at(origin, output);
 #pragma unroll
       for (int r = 0; r < 4; ++r, target += row_stride) {

@@ -1,5 +1,5 @@
-// Tries a few dozen tiles and takes the cheapest. The costs' coefficients are fitted to a sweep of
-// all tiles over 49 shapes on an H100.
+// Tries a few hundred tiles and takes the cheapest. The costs' coefficients are fitted to a sweep
+// of all tiles over 49 shapes on an H100.
 #include "kernels/resize/thumbnail_plan.h"
 
 #include <climits>
@@ -19,7 +19,16 @@ bool can_run(const Geometry& g) {
          shrinks(g.walk) && shrinks(g.across) && g.walk.transposed.width <= Plan::kGroupRows + 1;
 }
 
-bool beats_shrink(const Geometry& g) { return g.channels <= 32 && g.walk.transposed.width >= 4; }
+// Others are faster where inputs are skipped, planes are tiny or pixels long. With the few sums of
+// a linear filter, shrink also wins on short rows and on pixels of whole vectors.
+bool is_fastest(const Geometry& g) {
+  if (g.walk.skips_inputs() || g.across.skips_inputs() || g.channels > 32 ||
+      std::max(g.walk.taps.width, g.across.taps.width) <= 2 ||
+      g.walk.taps.inputs < 2 * Plan::kStepRows)
+    return false;
+  if (g.walk.transposed.width > 2) return g.input_row() >= Plan::kWarpColumns;
+  return g.input_row() >= 2 * Plan::kWarpColumns && g.channels % kVectorBytes != 0;
+}
 
 Plan untiled(const Geometry& g) {
   Plan plan{g};
@@ -78,7 +87,7 @@ int resident_blocks(const Plan& plan, const DeviceLimits& device) {
       (device.shared_bytes + kReservedBytes) / (plan.launch.shared_bytes + kReservedBytes));
 }
 
-// Gives each block as many planes as it takes to finish in that many waves of blocks.
+// Gives each block enough planes to finish in that many waves of blocks; with no waves, one.
 void tile_planes(Plan& plan, int waves, const DeviceLimits& device) {
   const Geometry& g = plan.geometry;
   const int64_t tiles = int64_t{plan.strips.value()} * plan.chunks.value();
@@ -89,8 +98,23 @@ void tile_planes(Plan& plan, int waves, const DeviceLimits& device) {
 
 // In proportion to the time.
 double cost(const Plan& plan, const DeviceLimits& device) {
-  return ceil_div(plan.launch.blocks, resident_blocks(plan, device) * device.multiprocessors) *
-         (60.0 + plan.planes * plan.input_rows);
+  const Geometry& g = plan.geometry;
+  const double warps = plan.launch.threads / kWarp, groups = plan.rows / Plan::kGroupRows;
+  const double steps = ceil_div(plan.input_rows, Plan::kStepRows);
+  const double turns_across = ceil_div(plan.pixels.value() * g.channels, kWarp / 2);
+  const double plane = warps * ((plan.ragged ? 1.86 : 1) * steps + 2.46 * groups) +
+                       0.0795 * groups * turns_across * (plan.across_taps + 3.6);
+  const double block = plan.planes * plane + 6.36 * warps + 0.17 * (steps + groups);
+
+  const double blocks = ceil_div(plan.launch.blocks, device.multiprocessors);
+  const double resident = std::min<double>(blocks, resident_blocks(plan, device));
+  const double idle = std::ceil(blocks / resident) * resident - blocks;  // In the last wave.
+  // Few warps hide less latency, and many in one block wait longer at its barriers.
+  const double work = (blocks + 0.16 * idle) * block *
+                      std::sqrt(Plan::kMaxThreads / kWarp / (resident * warps)) * (1 + warps / 65);
+  const double bytes = 1.0 * g.planes * plan.chunks.value() * plan.input_rows *
+                       plan.strips.value() * g.across.taps.span(plan.pixels.value()) * g.channels;
+  return std::hypot(work, bytes / device.multiprocessors / 820);
 }
 
 struct Choice {
@@ -100,11 +124,13 @@ struct Choice {
 std::optional<Choice> cheapest(Plan plan, const DeviceLimits& device) {
   std::optional<Choice> best;
   double best_cost = 0;
-  for (const int warps : {1, 2, 3, 4, 5, 7, 8, 16}) {
+  for (const int warps : {1, 2, 3, 4, 5, 6, 7, 8, 16}) {
     if (!tile_strip(plan, warps)) continue;
+    const int64_t columns = int64_t{plan.strips.value()} * warps * Plan::kWarpColumns;
+    if (columns > 2 * plan.geometry.input_row()) continue;  // Mostly halo.
     for (const int groups : {1, 2, 4, 7, 10, 14, 28}) {
       if (!tile_rows(plan, groups, device)) break;
-      for (const int waves : {0, 1, 3}) {
+      for (const int waves : {0, 1, 3, 4}) {
         tile_planes(plan, waves, device);
         const double estimate = cost(plan, device);
         if (plan.launch.blocks <= INT_MAX && (!best || estimate < best_cost)) {
@@ -120,7 +146,7 @@ std::optional<Choice> cheapest(Plan plan, const DeviceLimits& device) {
 }  // namespace
 
 std::optional<ThumbnailPlan> plan_thumbnail(const Geometry& g, const DeviceLimits& device) {
-  if (!can_run(g) || !beats_shrink(g)) return std::nullopt;
+  if (!can_run(g) || !is_fastest(g)) return std::nullopt;
   Plan plan = untiled(g);
   const auto of = [](const Taps& t) {
     return std::tuple(t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead);
