@@ -94,6 +94,7 @@ WIDE_CASES = [
     Case((2, 12, 21, 16), (2, 37, 65, 16)),
     Case((2, 12, 176, 3), (2, 37, 400, 3)),
     Case((3, 12, 101, 1), (3, 70, 513, 1)),
+    Case((1, 12, 48, 3), (1, 29, 112, 3)),  # Too few rows for the thumbnail kernel.
 ]
 
 # Nearest moves pixels in units of 1 to 16 bytes, which these channel counts of uint8 select.
@@ -180,13 +181,13 @@ THUMBNAILS = [
     # Several strips. The rows are odd, and 2, 4, 8 and 16 bytes past a sector.
     *(((1, 47, 736 + extra, 3), (9, 101), "cubic") for extra in (1, 22, 12, 24, 16)),
     ((1, 33, 160, 32), (7, 37), "cubic"),
-    # Several chunks of rows; steps that feed three groups; groups of many steps.
+    # Several chunks of rows; a slight ratio; groups of many steps.
     ((1, 700, 300, 2), (131, 45), "lanczos3"),
     ((3, 90, 130, 3), (83, 120), "lanczos3"),
     ((1, 600, 400, 1), (10, 7), "cubic"),
-    # Several planes in a block, and fewer in the last.
-    ((1201, 33, 251, 1), (8, 20), "cubic"),
-    ((1201, 32, 256, 1), (9, 20), "cubic"),
+    # Several planes in a block, and fewer in the last; then steps that feed three groups.
+    ((1201, 33, 251, 1), (9, 20), "cubic"),
+    ((1201, 32, 256, 1), (23, 20), "lanczos3"),
 ]
 THUMBNAIL_OPTIONS = {"axes": (1, 2), "like": "jax", "antialias": True}
 
@@ -202,6 +203,14 @@ def test_thumbnails_of_bytes(kernels, request, shape, size, method):
         for a, length in enumerate(size, 1)
     }
     reference.assert_rounded_once(y, apply_matrices(matrices, x), "uint8")
+
+
+def test_thumbnails_round_ties_to_even(kernels, request):
+    x = reference.random((64, 512), "uint8")
+    y = kernels.forward(x, (16, 128), "area", axes=(0, 1), like="opencv")
+    if "emulated" in request.node.name:
+        assert "thumbnail" in emulator.last_kernel()
+    np.testing.assert_array_equal(y, np.rint(x.reshape(16, 4, 128, 4).mean((1, 3))))
 
 
 @pytest.mark.parametrize("case", BIT_CASES, ids=str)
