@@ -186,7 +186,7 @@ THUMBNAILS = [
     ((3, 90, 130, 3), (83, 120), "lanczos3"),
     ((1, 600, 400, 1), (10, 7), "cubic"),
     # Several planes in a block, and fewer in the last; then steps that feed three groups.
-    ((1201, 33, 251, 1), (9, 20), "cubic"),
+    ((1201, 33, 251, 1), (8, 20), "cubic"),
     ((1201, 32, 256, 1), (23, 20), "lanczos3"),
 ]
 THUMBNAIL_OPTIONS = {"axes": (1, 2), "like": "jax", "antialias": True}
