@@ -1,6 +1,7 @@
 // Runs a block's threads as coroutines that switch at barriers. Shared memory starts as NaN, and
 // asynchronous copies land as late as they may, so that a missing wait or barrier shows.
 #undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
+#include <cuda_fp16.h>
 #include <dlfcn.h>
 #include <ucontext.h>
 
@@ -138,6 +139,35 @@ void finish_copies(int pending) {
   for (; groups.size() > static_cast<size_t>(pending); groups.pop_front()) {
     for (const Copy& copy : groups.front()) memcpy(copy.target, copy.source, copy.bytes);
   }
+}
+
+// Lane 4 * i + j holds elements 2 * j and 2 * j + 1 of row i of each 8 by 8 part of a, of the sums,
+// and of b transposed.
+void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b) {
+  static float left[16][16], right[8][16];
+  const int i = threadIdx.x % kWarp / 4, j = threadIdx.x % 4;
+  static const std::vector<float> halves = [] {
+    std::vector<float> all(1 << 16);
+    for (int bits = 0; bits < 1 << 16; ++bits) all[bits] = __half2float(__half_raw{uint16_t(bits)});
+    return all;
+  }();
+  const auto unpack = [](uint32_t pair, float* values) {
+    values[0] = halves[pair & 0xffff];
+    values[1] = halves[pair >> 16];
+  };
+  unpack(a.x, &left[i][2 * j]);
+  unpack(a.y, &left[i + 8][2 * j]);
+  unpack(a.z, &left[i][2 * j + 8]);
+  unpack(a.w, &left[i + 8][2 * j + 8]);
+  unpack(b.x, &right[i][2 * j]);
+  unpack(b.y, &right[i][2 * j + 8]);
+  __syncwarp();
+  for (int n = 0; n < 4; ++n) {
+    double sum = sums[n];
+    for (int k = 0; k < 16; ++k) sum += left[i + n / 2 * 8][k] * right[2 * j + n % 2][k];
+    sums[n] = sum;
+  }
+  __syncwarp();
 }
 
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread) {
