@@ -12,6 +12,8 @@ from jaxops._resize.sampling import Filtered, Nearest, Sampling, float32_positio
 
 TARGET = "jaxops_resize_line_v1"
 
+VECTOR_BYTES = 16
+
 # The limits of the format.
 MAX_LENGTH = 2**30
 MAX_TERM = 2**31
@@ -29,6 +31,7 @@ WIDE_WINDOW_BYTES = 4096
 LONG_AXIS = 2048
 NARROW_PIXEL_BYTES = 32
 LARGE_ARRAY = 2**20
+FEW_LINES, MANY_LINES = 32, 256
 
 
 def _covers(s: Sampling, origin: float, spacing: float, pixel: int, drift: float = 0) -> bool:
@@ -87,15 +90,32 @@ def _least_size(shape: tuple[Any, ...]) -> int:
     return math.prod(n for n in shape if not jax.export.is_symbolic_dim(n))
 
 
+def _interpolates_wide_elements(x: jax.Array, axis: AxisPlan) -> bool:
+    """Two taps into aligned rows, with elements of 4 bytes or more: a table is faster."""
+    row_bytes = _least_size(axis.output_shape(x.shape)[axis.axis :]) * x.dtype.itemsize
+    is_linear = isinstance(axis.sampling, Filtered) and isinstance(axis.sampling.filter, Triangle)
+    grows = axis.outputs > axis.inputs
+    return is_linear and grows and x.dtype.itemsize >= 4 and row_bytes % VECTOR_BYTES == 0
+
+
 def is_preferred(x: jax.Array, axis: AxisPlan) -> bool:
     # The other call stores the transposed table too.
     rows = max(axis.sampling.stored_size.rows, axis.sampling.stored_size.columns)
     pixel_bytes = _least_size(x.shape[axis.axis + 1 :]) * x.dtype.itemsize
     if 4 * pixel_bytes * max(1, axis.inputs / axis.outputs) > WIDE_WINDOW_BYTES:
         return rows > HUGE_TABLE_ROWS
-    is_long = min(axis.inputs, axis.outputs) >= LONG_AXIS and pixel_bytes <= NARROW_PIXEL_BYTES
+    if rows > LARGE_TABLE_ROWS:
+        return True
     size = max(_least_size(x.shape), _least_size(axis.output_shape(x.shape)))
-    return rows > LARGE_TABLE_ROWS or (is_long and size > LARGE_ARRAY)
+    if min(axis.inputs, axis.outputs) < LONG_AXIS or size <= LARGE_ARRAY:
+        return False
+    # The other call walks down the lines, and needs many to spread each weight's cost.
+    lines = _least_size(x.shape[: axis.axis])
+    if lines < FEW_LINES:
+        return True
+    return pixel_bytes <= NARROW_PIXEL_BYTES and not (
+        lines >= MANY_LINES and _interpolates_wide_elements(x, axis)
+    )
 
 
 def attributes_if_preferred(x: jax.Array, plan: ResizePlan) -> dict[str, Any] | None:

@@ -203,7 +203,10 @@ def test_a_long_axis_builds_no_table(emulated, monkeypatch):
     [
         ((1, 44_100_000, 1), 48_000_000, cuda_line.TARGET),
         ((1, 44_100, 1), 48_000, cuda.TARGET),
-        ((1000, 44_100, 1), 48_000, cuda_line.TARGET),
+        ((100, 44_100, 1), 48_000, cuda_line.TARGET),
+        ((1000, 44_100, 1), 48_000, cuda.TARGET),
+        ((1000, 44_100, 1), 48_001, cuda_line.TARGET),
+        ((6, 44_100, 64), 48_000, cuda_line.TARGET),
         ((1000, 44_100, 64), 48_000, cuda.TARGET),
         ((100_000, 441, 1), 480, cuda.TARGET),
         ((1, 1000, 64), LONG, cuda_line.TARGET),

@@ -56,6 +56,8 @@ bool wastes_a_walk(const Problem& problem, const Geometry& g, Access access) {
   const int64_t row_bytes = (shrinks ? g.input_row() : g.output_row()) * g.element_bytes;
   const bool ragged = access == Access::kRagged, short_rows = row_bytes < kLineBytes;
   if (problem.axis_count == 1) {
+    // Many lines, whose number has no divisor that would leave a walk down the batch.
+    if (!g.walk.taps.starts && g.walk.taps.outputs < 4 && g.planes > 1024) return true;
     if (pixel_bytes(g) >= kSectorBytes) return false;
     const bool short_side = std::min(g.input_row(), g.output_row()) * g.element_bytes < kLineBytes;
     if (narrow) return ragged || (short_side && (shrinks || access != Access::kChannels));

@@ -50,10 +50,17 @@ bool tile_strip(Plan& plan, int warps) {
   const int columns = warps * Plan::kWarpColumns;
   const int padding = plan.across_taps - across.width;
   const bool whole_row = (across.inputs + padding) * g.channels <= columns;
-  const int lead = plan.ragged || whole_row ? 0 : kSectorBytes - 1;
-  const int most_pixels = across.outputs_within((columns - lead) / g.channels - padding);
-  if (most_pixels == 0) return false;
-  plan.pixels = FastDivisor(even_part(across.outputs, std::min(most_pixels, columns)));
+  const auto most_pixels = [&](int alignment) {
+    const int lead = plan.ragged || whole_row ? 0 : alignment - 1;
+    return std::min(across.outputs_within((columns - lead) / g.channels - padding), columns);
+  };
+  if (most_pixels(kSectorBytes) == 0) return false;
+  const auto strips = [&](int alignment) {
+    return ceil_div(across.outputs, most_pixels(alignment));
+  };
+  // A strip fewer is worth more than starting on sectors.
+  plan.alignment = strips(kVectorBytes) < strips(kSectorBytes) ? kVectorBytes : kSectorBytes;
+  plan.pixels = FastDivisor(even_part(across.outputs, most_pixels(plan.alignment)));
   plan.strips = FastDivisor(ceil_div(across.outputs, plan.pixels.value()));
   plan.launch.threads = warps * kWarp;
   plan.finished_offset = warps * Plan::kStages * Plan::kStepRows * Plan::stage_pitch(plan.ragged);

@@ -29,6 +29,7 @@ struct ThumbnailPlan {
   Geometry geometry;
   LaunchShape launch;
   bool ragged;
+  int alignment;  // Bytes, of the first that a strip of aligned rows loads.
   // Of a step, lane i of a quad reads the rows lane_rows[...] + (i << lane_row_shift).
   int lane_row_shift, lane_rows[4];
   int planes;                    // That a block takes in turn, with the same weights.

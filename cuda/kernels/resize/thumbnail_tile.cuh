@@ -11,7 +11,7 @@ struct ThumbnailTile {
   int planes;
   int first_pixel, pixels, first_row, rows, groups;
   int first_input_pixel, first_input_row, input_rows, steps;
-  int lead;     // Bytes loaded before the first pixel, to start on a sector.
+  int lead;     // Bytes loaded before the first pixel, to start on the alignment.
   int columns;  // Bytes of a row, with the lead.
 
   __device__ explicit ThumbnailTile(const ThumbnailPlan& plan) {
@@ -26,7 +26,7 @@ struct ThumbnailTile {
     pixels = min(plan.pixels.value(), across.outputs - first_pixel);
     first_input_pixel = band_of(across, first_pixel).start;
     const int end_pixel = band_of(across, first_pixel + pixels - 1).start + across.width;
-    lead = plan.ragged ? 0 : first_input_pixel * plan.channels.value() & (kSectorBytes - 1);
+    lead = plan.ragged ? 0 : first_input_pixel * plan.channels.value() & (plan.alignment - 1);
     columns = lead + max(1, end_pixel - first_input_pixel) * plan.channels.value();
 
     first_row = chunk * plan.rows;
