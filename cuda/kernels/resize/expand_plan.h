@@ -1,4 +1,4 @@
-// Tiles for expand.cuh: a thread owns a few output columns and walks down them.
+// Tiles for expand.cu: a thread owns a few output columns and walks down them.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
-// For the shapes that suit no walk: three axes with many taps, one axis up and another down, tiny
-// planes. A block stages a box of the input, and resizes one axis after another in shared memory.
+// For the shapes that suit no walk: one axis up and another down, tiny planes, short lines. A block
+// stages a box of the input, and resizes one axis after another in shared memory.
 #include "common/side.cuh"
 #include "kernels/resize/dispatch.cuh"
 #include "kernels/resize/lookup.cuh"

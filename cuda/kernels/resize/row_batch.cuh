@@ -5,7 +5,7 @@
 namespace jaxops::resize {
 
 // Finished rows in shared memory. Each run of 32 units has its rows together, so that they are a
-// constant apart.
+// constant apart, and the runs are skewed against bank conflicts.
 template <class T, Access kAccess>
 class RowBatch {
   using W = Sum<T>;

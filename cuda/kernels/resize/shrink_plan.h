@@ -73,10 +73,10 @@ struct ShrinkPlan {
   FastDivisor batch_run_bytes;
   FastDivisor depth_taps;
   int rows, input_rows;  // That one block writes, and reads at most.
-  int layers_offset, layer_items_offset, batch_offset, items_offset,
-      steps_offset;  // Bytes into shared memory; the stream is first.
-  FastDivisor channel_tiles, strips, depths,
-      chunks;  // The digits of a block's index, lowest first.
+  // Bytes into shared memory; the stream is first.
+  int layers_offset, layer_items_offset, batch_offset, items_offset, steps_offset;
+  // The digits of a block's index, lowest first.
+  FastDivisor channel_tiles, strips, depths, chunks;
 };
 
 // In proportion to the time that the plan takes.

@@ -2,7 +2,8 @@
 // in expand.cu, but between two stages in shared memory: input rows come in as floats, summed along
 // depth, and output rows go out in whole vectors, however they are aligned.
 #include "kernels/resize/dispatch.cuh"
-#include "kernels/resize/stretch_tile.cuh"
+#include "kernels/resize/stretch_input.cuh"
+#include "kernels/resize/stretch_output.cuh"
 
 namespace jaxops::resize {
 

@@ -1,5 +1,4 @@
-// Tiles for stretch.cu: a strip of output columns, from one plane or several, and a run of its
-// rows.
+// Tiles for stretch.cu: a strip of output columns, from one plane or several, and some of its rows.
 #pragma once
 
 #include <optional>
