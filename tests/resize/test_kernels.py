@@ -232,6 +232,9 @@ def test_emulated_cases_reach_every_kernel(emulated):
             launched.add(emulator.last_kernel())
 
     for group, dtype, method in itertools.product(GROUPS, DTYPES, ["linear", "cubic"]):
+        # These reach every kernel of the floats, and the others would double the time.
+        if dtype != "uint8" and group.split()[0] not in ("channels", "row", "ragged", "direct"):
+            continue
         for shape, size, options in calls(group, method):
             launch(shape, dtype, size, method, options)
     for case, dtype, method in itertools.product(WIDE_CASES, DTYPES, WIDE_METHODS):
