@@ -113,8 +113,17 @@ __device__ inline uint32_t to_byte(float value) {
   return byte;
 }
 
-// The warp's first thread, as a value that the compiler knows to be the same for the whole warp.
-__device__ inline int warp_start() { return __shfl_sync(~0u, threadIdx.x, 0); }
+// As a word: converting a byte runs at a quarter of the rate.
+__device__ inline float to_float(uint32_t byte) {
+  float value;
+  asm("cvt.rn.f32.u32 %0, %1;" : "=f"(value) : "r"(byte));
+  return value;
+}
+
+// From a constant lane, the compiler knows the value to be the same for the whole warp.
+__device__ inline int from_lane(int value, int lane) { return __shfl_sync(~0u, value, lane); }
+
+__device__ inline int warp_start() { return from_lane(threadIdx.x, 0); }
 
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
@@ -201,6 +210,24 @@ __device__ inline void add_matrix_product(float (&sums)[4], const uint4& a, cons
 #endif
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+
+#if __CUDA_ARCH__ >= 800
+constexpr bool kMultipliesFloats = true;
+#else
+constexpr bool kMultipliesFloats = false;
+#endif
+
+// The same for m16n8k8 of floats, of which it reads the first 11 bits. Needs kMultipliesFloats.
+__device__ inline void add_matrix_product(float (&sums)[4], const float (&a)[4],
+                                          const float (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+        "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b[0])), "r"(__float_as_uint(b[1])));
+#endif
 }
 
 #endif

@@ -35,7 +35,7 @@ struct Thread {
   std::unique_ptr<char[]> stack;
   std::vector<Copy> uncommitted;
   std::deque<std::vector<Copy>> committed;
-  bool started, finished;
+  bool started, finished, turn;
 };
 
 std::mutex one_launch;
@@ -74,7 +74,7 @@ void run_to_barrier(Thread& thread) {
 void run_block() {
   std::fill(shared.begin(), shared.end(), '\xff');
   for (unsigned t = 0; t < blockDim.x; ++t) {
-    threads[t].started = threads[t].finished = false;
+    threads[t].started = threads[t].finished = threads[t].turn = false;
     threads[t].committed.clear();
   }
   // Each warp runs up to the block's next barrier before the next warp starts.
@@ -93,6 +93,9 @@ void run_block() {
     }
   }
 }
+
+// Lanes exchange values through two buffers in turn, so that one wait is enough.
+int next_turn() { return threads[threadIdx.x].turn ^= true; }
 
 }  // namespace
 
@@ -168,6 +171,36 @@ void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b) {
     sums[n] = sum;
   }
   __syncwarp();
+}
+
+// Lane 4 * i + j holds columns j and j + 4 of rows i and i + 8 of a, and of row i of b transposed.
+// Like a tensor core, this drops the low bits of the operands and of each sum.
+void add_matrix_product(float (&sums)[4], const float (&a)[4], const float (&b)[2]) {
+  static float left[2][16][8], right[2][8][8];
+  const int i = threadIdx.x % kWarp / 4, j = threadIdx.x % 4, turn = next_turn();
+  const auto first_bits = [](auto value, auto mask) {
+    decltype(mask) bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= mask;
+    memcpy(&value, &bits, sizeof bits);
+    return value;
+  };
+  for (int n = 0; n < 4; ++n) left[turn][i + n % 2 * 8][j + n / 2 * 4] = first_bits(a[n], ~0u << 13);
+  for (int n = 0; n < 2; ++n) right[turn][i][j + n * 4] = first_bits(b[n], ~0u << 13);
+  __syncwarp();
+  for (int n = 0; n < 4; ++n) {
+    double sum = sums[n];
+    for (int k = 0; k < 8; ++k) sum += left[turn][i + n / 2 * 8][k] * right[turn][2 * j + n % 2][k];
+    sums[n] = first_bits(sum, ~uint64_t{0} << 29);
+  }
+}
+
+int from_lane(int value, int lane) {
+  static int values[2][kWarp];
+  const int turn = next_turn();
+  values[turn][threadIdx.x % kWarp] = value;
+  __syncwarp();
+  return values[turn][lane];
 }
 
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread) {

@@ -1,5 +1,4 @@
-// Grows a box along whichever axis lowers an estimate of the time most. The estimate counts a
-// multiprocessor's clocks, from the instructions, the accesses to shared memory and the bytes.
+// Tries the boxes that fit a block's shared memory, in each order of the passes.
 #include "kernels/resize/box.h"
 
 #include <algorithm>
@@ -10,141 +9,141 @@
 namespace jaxops::resize {
 namespace {
 
-constexpr double kBytesPerClock = 13;
-// Four blocks share an H100's multiprocessor. With 30 KiB the sweep's mean is a fifth lower.
-constexpr int kSharedBytes = 54 * 1024;
+constexpr int kResidentThreads = 2 * kMaxBoxThreads;
+constexpr int kReservedBytes = 1024;  // Of shared memory, for each block.
 
-int64_t size_of(const Box& box, const Lengths& lengths) {
-  int64_t size = 1;
-  for (size_t a = 0; a < box.axes.size(); ++a) size *= lengths[a];
-  return size;
-}
-
-struct Estimate {
-  double clocks;  // Of all blocks.
-  int64_t shared_bytes;
-};
-
-Estimate estimate(const Box& box) {
-  const BoxRows from = box.rows(box.inputs, &Taps::inputs),
-                to = box.rows(box.outputs, &Taps::outputs);
-  const double vectors =
-      (from.count * (from.row_bytes + kVectorBytes) + to.count * (to.row_bytes + kSectorBytes)) /
-      kVectorBytes;
-  double instructions = 30 * vectors + kTileThreads * (100 + 40.0 * box.order.size());
-  double accesses = 8 * vectors;
-  int64_t regions[2] = {from.count * (from.row_bytes + kVectorBytes), 0};
+// With a little room for the padding against bank conflicts.
+bool fits(const Box& box) {
+  const auto bytes_of = [&](const BoxRows& rows) {
+    return rows.count * (rows.row_bytes + 1.5 * kVectorBytes) + kSectorBytes;
+  };
+  double regions[2] = {bytes_of(box.rows(box.inputs, &Taps::inputs)), 0}, tables = kLineBytes;
   Lengths lengths = box.inputs;
   for (size_t p = 0; p < box.order.size(); ++p) {
     const int axis = box.order[p];
-    const bool last = p + 1 == box.order.size();
     lengths[axis] = box.outputs[axis];
-    const int64_t size = size_of(box, lengths);
-    const double places = size / lengths[axis], taps = box.axes[axis].width;
-    const double steps =
-        std::clamp<double>(std::min<double>(places, size / (kTileThreads / 2)), 1, kMaxPassSteps);
-    const double per_tap = (steps < kPassGroup ? 4.5 : 2.6) + (p == 0 && box.element_bytes == 2);
-    instructions += size * std::max(1.0, 2 / steps) * (4 + 50 / steps + taps * per_tap);
-    accesses += size * (1 + taps) * std::max(1, box.sum_bytes / 4);
-    int64_t& region = regions[(p + 1) % 2];
-    region =
-        std::max(region, last ? to.count * (to.row_bytes + kVectorBytes) : size * box.sum_bytes);
+    tables += lengths[axis] * (4.0 + round_up(box.axes[axis].width * 1.1, kTapGroup) * box.sum_bytes);
+    double& region = regions[(p + 1) % 2];
+    region = std::max(region, p + 1 == box.order.size() ? bytes_of(box.rows(lengths, &Taps::outputs))
+                                                        : 1.08 * box.size(lengths) * box.sum_bytes);
   }
-
-  double blocks = 1, inputs = 1, outputs = 1;
-  for (size_t a = 0; a < box.axes.size(); ++a) {
-    blocks *= ceil_div(box.axes[a].outputs, box.outputs[a]);
-    inputs *= box.axes[a].inputs;
-    outputs *= box.axes[a].outputs;
-  }
-  // Halos mostly meet in L2, and short rows waste the sectors at their ends.
-  const double read = std::min(inputs, blocks * size_of(box, box.inputs));
-  const double bytes = box.element_bytes *
-                       (read * (1 + 32.0 / from.row_bytes) + outputs * (1 + 64.0 / to.row_bytes));
-  const double clocks =
-      std::cbrt(std::pow(bytes / kBytesPerClock, 3) + std::pow(blocks * instructions / 96, 3) +
-                std::pow(blocks * accesses / kWarp, 3));
-  return {clocks, regions[0] + regions[1]};
+  return regions[0] + regions[1] + tables <= box.shared_bytes &&
+         std::max(regions[0], regions[1]) < kMostRegionBytes;
 }
 
-void extend(Box& box, int axis, int64_t outputs) {
+void extend(Box& box, int axis, int outputs) {
   const Taps& taps = box.axes[axis];
-  box.outputs[axis] = even_part(taps.outputs, std::min<int64_t>(outputs, taps.outputs));
-  const int span = taps.span(box.outputs[axis]);
+  const int span = taps.span(outputs);
+  box.outputs[axis] = outputs;
   // Whole axes join up into longer rows.
-  box.inputs[axis] =
-      box.outputs[axis] == taps.outputs && span * 1.25 > taps.inputs ? taps.inputs : span;
+  box.inputs[axis] = outputs == taps.outputs && span * 1.25 > taps.inputs ? taps.inputs : span;
 }
 
-// Returns the estimate, or infinity if not even one output fits.
-double grow(Box& box) {
-  for (size_t a = 0; a < box.axes.size(); ++a) extend(box, a, 1);
-  if (!box.axes[0].starts && box.axes[0].outputs * box.element_bytes <= 2 * kSectorBytes)
-    extend(box, 0, box.axes[0].outputs);
-  Estimate current = estimate(box);
-  if (current.shared_bytes > kSharedBytes) return INFINITY;
-  while (true) {
-    Lengths inputs, outputs;
-    Estimate best{};
-    double best_gain = 0;
-    for (size_t a = 0; a < box.axes.size(); ++a) {
-      const int had_inputs = box.inputs[a], had = box.outputs[a];
-      for (const double factor : {2.0, 1.3, 4.0}) {
-        extend(box, a, std::ceil(had * factor));
-        if (box.outputs[a] == had) continue;
-        const Estimate other = estimate(box);
-        const double gain = std::log(current.clocks / other.clocks) /
-                            (0.2 + std::log(1.0 * other.shared_bytes / current.shared_bytes));
-        if (other.shared_bytes <= kSharedBytes && gain > best_gain)
-          best_gain = gain, best = other, inputs = box.inputs, outputs = box.outputs;
-      }
-      box.inputs[a] = had_inputs;
-      box.outputs[a] = had;
-    }
-    if (best_gain == 0) return current.clocks;
-    box.inputs = inputs;
-    box.outputs = outputs;
-    current = best;
+// Ascending, and each the least that needs no more tiles or groups.
+std::vector<int> lengths_to_try(const Box& box, int axis, double factor) {
+  const Taps& taps = box.axes[axis];
+  const int unit = taps.starts ? kGroupOutputs : axis == 0 ? kSectorBytes / box.element_bytes : 1;
+  const int most = std::min(taps.outputs, kMostRegionBytes);
+  std::vector<int> lengths;
+  for (int wanted = axis == 0 ? std::max(8, unit) : 1; lengths.empty() || lengths.back() < most;
+       wanted = wanted < unit ? 2 * wanted : round_up(wanted * factor, unit) + unit * (wanted * factor < wanted + 1)) {
+    const int length = even_part(taps.outputs, wanted);
+    const int aligned = std::min<int64_t>(taps.outputs, round_up(length, wanted < unit ? 1 : unit));
+    const int chosen = axis <= 1 ? aligned : length;
+    if (lengths.empty() || chosen > lengths.back()) lengths.push_back(chosen);
   }
+  return lengths;
 }
+
+struct Search {
+  const DeviceLimits& device;
+  std::vector<std::vector<int>> lengths;
+  std::vector<std::pair<double, Box>> best;
+
+  void keep(const Box& box) {
+    const size_t kept = KNOB(kept, 6);
+    const double time = box_microseconds(box, 1.3, device);
+    if (best.size() == kept && time >= best.back().first) return;
+    best.emplace(std::find_if(best.begin(), best.end(), [&](const auto& b) { return time < b.first; }),
+                 time, box);
+    if (best.size() > kept) best.pop_back();
+  }
+
+  // The axes from `axis` on have their least lengths, before and after.
+  void grow(Box& box, int axis) {
+    const std::vector<int>& choices = lengths[axis];
+    size_t count = 0;
+    for (; count < choices.size(); ++count) {
+      extend(box, axis, choices[count]);
+      if (!fits(box)) break;
+      if (axis + 1 < box.axis_count()) grow(box, axis + 1);
+    }
+    // Only a small array is better off in boxes that could be far larger.
+    for (size_t i = count; axis + 1 == box.axis_count() && i-- > 0;) {
+      extend(box, axis, choices[i]);
+      keep(box);
+      double blocks = 1;
+      for (int a = 0; a < box.axis_count(); ++a) blocks *= ceil_div(box.axes[a].outputs, box.outputs[a]);
+      if (i + 3 <= count && blocks > 8 * device.multiprocessors) break;
+    }
+    extend(box, axis, choices[0]);
+  }
+};
 
 }  // namespace
 
+int64_t Box::size(const Lengths& lengths) const {
+  double size = 1;
+  for (int a = 0; a < axis_count(); ++a) size *= lengths[a];
+  return std::min<double>(size, kMaxIndex);
+}
+
 BoxRows Box::rows(const Lengths& lengths, int Taps::* whole) const {
   BoxRows rows{0, element_bytes * int64_t{lengths[0]}, 1};
-  for (int a = 1; a < static_cast<int>(axes.size()); ++a) {
-    const bool joins = rows.row_axis == a - 1 && lengths[a - 1] == axes[a - 1].*whole;
+  for (int a = 1; a < axis_count(); ++a) {
+    // Rows of whole sectors lose nothing by lying apart, and would meet on the same banks.
+    const bool collide = rows.row_bytes % (2 * kSectorBytes) == 0;
+    const bool joins = rows.row_axis == a - 1 && lengths[a - 1] == axes[a - 1].*whole && !collide;
     rows.row_axis += joins;
-    (joins ? rows.row_bytes : rows.count) *= lengths[a];
+    int64_t& product = joins ? rows.row_bytes : rows.count;
+    product = std::min(product * lengths[a], kMaxIndex);
   }
   return rows;
 }
 
-std::optional<Box> choose_box(const Problem& problem) {
-  if (problem.element == Element::kBits) return std::nullopt;
-  Box box{{}, problem.element_bytes, sum_bytes(problem.element_bytes)};
+std::vector<Box> choose_boxes(const Problem& problem, const DeviceLimits& device) {
+  // Bits pass as bytes with a weight of 1.
+  const bool moves_bits = problem.element == Element::kBits;
+  const int element_bytes = moves_bits ? 1 : problem.element_bytes;
+  Box box{{}, element_bytes, sum_bytes(element_bytes)};
   const auto add_untouched = [&](int64_t length) {
     if (length > 1) box.axes.push_back(Taps::identity(std::min(length, kMaxIndex)));
     return length < kMaxIndex;
   };
-  if (!add_untouched(problem.inner)) return std::nullopt;
+  if (!add_untouched(problem.inner * problem.element_bytes / element_bytes)) return {};
   for (int i = problem.axis_count; i-- > 0;) {
     box.order.push_back(box.axes.size());
     box.axes.push_back(problem.axes[i].taps);
-    if (!add_untouched(problem.axes[i].before)) return std::nullopt;
+    if (!add_untouched(problem.axes[i].before)) return {};
   }
 
-  std::optional<Box> best;
-  double least = INFINITY;
-  do {
-    const double clocks = grow(box);
-    if (clocks < least) least = clocks, best = box;
-  } while (std::next_permutation(box.order.begin(), box.order.end()));
-  if (!best) return std::nullopt;
-  double inputs = 1, outputs = 1;
-  for (const Taps& taps : box.axes) inputs *= taps.inputs, outputs *= taps.outputs;
-  best->share = (inputs + outputs) * box.element_bytes / kBytesPerClock / least;
-  return best;
+  Search search{device};
+  for (int a = 0; a < box.axis_count(); ++a) {
+    const bool outermost = a + 1 == box.axis_count();
+    search.lengths.push_back(lengths_to_try(box, a, outermost ? 1.15 : box.axis_count() > 5 ? 2.5 : 1.3));
+    extend(box, a, search.lengths[a][0]);
+  }
+  for (box.threads = 128; box.threads <= kMaxBoxThreads; box.threads *= 2) {
+    if (KNOB(threads, box.threads) != box.threads) continue;
+    box.shared_bytes =
+        (device.shared_bytes + kReservedBytes) / (kResidentThreads / box.threads) - kReservedBytes;
+    do {
+      search.grow(box, 0);
+    } while (std::next_permutation(box.order.begin(), box.order.end()));
+  }
+  std::vector<Box> boxes;
+  for (const auto& [time, found] : search.best) boxes.push_back(found);
+  return boxes;
 }
 
 }  // namespace jaxops::resize

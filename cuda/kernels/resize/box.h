@@ -17,16 +17,34 @@ struct BoxRows {
   int64_t row_bytes, count;
 };
 
+// How the warps share one pass.
+struct Share {
+  int lines, taps;
+  int steps, pair_taps;  // No steps without tensor cores.
+  int sheets, chunks, parts, part_groups;
+  double instructions, accesses;  // Of all warps.
+  double longest;                 // The instructions of the busiest warp.
+};
+
 struct Box {
   std::vector<Taps> axes;  // Innermost first. Untouched ones have identity taps.
   int element_bytes, sum_bytes;
+  int threads, shared_bytes;  // That a block may have.
   Lengths inputs, outputs;
   std::vector<int> order;  // The resized axes.
-  double share;            // Of the memory limit, as estimated.
 
+  int axis_count() const { return axes.size(); }
+  int64_t size(const Lengths& lengths) const;
   BoxRows rows(const Lengths& lengths, int Taps::* whole) const;
+
+  // Of the pass that leaves these lengths.
+  Share share(int pass, const Lengths& lengths) const;
 };
 
-std::optional<Box> choose_box(const Problem& problem);
+// `conflicts` multiplies the accesses to shared memory.
+double box_microseconds(const Box& box, double conflicts, const DeviceLimits& device);
+
+// The few that promise most, best first.
+std::vector<Box> choose_boxes(const Problem& problem, const DeviceLimits& device);
 
 }  // namespace jaxops::resize

@@ -1,135 +1,118 @@
 // For the shapes that suit no walk: one axis up and another down, tiny planes, short lines. A block
 // stages a box of the input, and resizes one axis after another in shared memory.
-#include "common/side.cuh"
+#include "kernels/resize/box_side.cuh"
 #include "kernels/resize/dispatch.cuh"
-#include "kernels/resize/lookup.cuh"
-#include "kernels/resize/passes_plan.h"
+#include "kernels/resize/sheets.cuh"
 
 namespace jaxops::resize {
 namespace {
 
 struct BoxStart {
-  int output, input;
+  int output = 0, input = 0;
+  bool moved_back = false;
 
   __device__ explicit BoxStart(const BoxAxis& axis) {
+    if (axis.outputs == axis.taps.outputs && axis.inputs == axis.taps.inputs) return;
     const int tile = axis.tiles.divide(axis.tiles_below.divide(blockIdx.x).quotient).remainder;
     output = min(tile * axis.outputs, axis.taps.outputs - axis.outputs);
     input = min(band_of(axis.taps, output).start, axis.taps.inputs - axis.inputs);
+    moved_back = output < tile * axis.outputs;
   }
 };
 
-// One output along the pass's axis, at the first of the places that the steps take it to.
-struct Item {
-  const char* first_tap;
-  char* result;
-  int entry;
-};
-
-// The loop is the same for a whole warp, so that the steps' offsets stay in uniform registers and
-// cost no addition. Spare lanes repeat the last item.
-template <class Visit>
-__device__ inline void for_items(const BoxAxis& axis, const Pass& pass, const char* from, char* to,
-                                 Visit visit) {
+template <class W>
+__device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass) {
+  const int items = axis.outputs * pass.tap_groups.value();
+  if (threadIdx.x >= items) return;
   const BoxStart start(axis);
 #pragma unroll 1
-  for (int first = warp_start(); first < pass.items; first += kTileThreads) {
-    const int item = min(first + static_cast<int>(threadIdx.x % kWarp), pass.items - 1);
-    const auto [rest, below] = pass.places_below.divide(item);
-    const auto [above, output] = pass.outputs.divide(rest);
+  for (int i = threadIdx.x; i < items; i += blockDim.x) {
+    const auto [output, group] = pass.tap_groups.divide(i);
     const Band band = band_of(axis.taps, start.output + output);
-    const Offsets place = locate(pass.places, above * pass.places_below.value() + below);
     // The clamp matters only to a table that breaks its own description.
-    const int tap = max(0, min(band.start - start.input, axis.inputs - axis.taps.width));
-    const Item found{from + place.from + tap * pass.stride.from,
-                     to + place.to + output * pass.stride.to, band.entry};
-    if (pass.group == kPassGroup) {
-      visit(found, std::integral_constant<int, kPassGroup>{});
-    } else {
-      visit(found, std::integral_constant<int, 2>{});
+    if (group == 0)
+      at_shared<int>(shared_address(pass.starts_offset))[output] =
+          max(0, min(band.start - start.input, axis.inputs - axis.taps.width));
+    W* const staged = at_shared<W>(shared_address(pass.weights_offset) + output * pass.weight_pitch) +
+                      group * kTapGroup;
+    if (!axis.taps.weights) {
+      *staged = 1;
+      continue;
     }
-  }
-}
-
-template <class T, class In, class Out, int kGroup>
-__device__ inline void blend(const Pass& pass, const Taps& taps, const Item& item) {
-  using W = Sum<T>;
-  const W* const weights = static_cast<const W*>(taps.weights) + item.entry * kTapGroup;
-  const Pack<W, kTapGroup> first_group = load_pack<kTapGroup>(weights);
-#pragma unroll 1
-  for (int s = 0; s < pass.step_count; s += kGroup) {
-    W sums[kGroup] = {};
-    Pack<W, kTapGroup> group = first_group;
-    const char* tap = item.first_tap;
-#pragma unroll 1
-    for (int done = 0;;) {
+    const W* const stored = static_cast<const W*>(axis.taps.weights) +
+                            (group * axis.taps.stored + band.entry) * kTapGroup;
 #pragma unroll
-      for (int k = 0; k < kTapGroup; ++k, tap += pass.stride.from) {
-        if (k && done + k >= taps.width) break;
-        W values[kGroup];
-#pragma unroll
-        for (int i = 0; i < kGroup; ++i) {
-          // Volatile, or the compiler would branch around the loads for a zero weight.
-          using Word = std::conditional_t<sizeof(In) == 8, uint64_t, Bits<sizeof(In)>>;
-          const Word word = *reinterpret_cast<const volatile Word*>(tap + pass.steps[s + i].from);
-          widen(bit_cast<Pack<In, 1>>(word), values + i);
-        }
-        add_tap<T, kGroup>(sums, kWidenGain<In> * group.at[k], values);
-      }
-      if ((done += kTapGroup) >= taps.width) break;
-      group = load_pack<kTapGroup>(weights + done * taps.stored);
-    }
-#pragma unroll
-    for (int i = 0; i < kGroup; ++i)
-      *reinterpret_cast<Pack<Out, 1>*>(item.result + pass.steps[s + i].to) =
-          narrow<Out, 1>(sums + i);
+    for (int k = 0; k < kTapGroup; k += kVectorBytes / sizeof(W))
+      copy_async<true>(reinterpret_cast<uint4*>(staged + k), stored + k);
   }
 }
 
 template <class T, class In, class Out>
-__device__ inline void blend_pass(const BoxAxis& axis, const Pass& pass, const char* from,
-                                  char* to) {
-  for_items(axis, pass, from, to, [&](const Item& item, auto group) {
-    blend<T, In, Out, decltype(group)::value>(pass, axis.taps, item);
-  });
+__device__ inline void run_pass(const BoxAxis& axis, const Pass& pass, uint32_t from, uint32_t to) {
+  const auto run_items = [&](auto count) {
+    constexpr int kSheets = decltype(count)::value;
+#pragma unroll 1
+    for (int item = warp_start() / kWarp; item < pass.items; item += blockDim.x / kWarp) {
+      const auto [chunk, part] = pass.parts.divide(item);
+      const Sheets<In, Out, kSheets> sheets(axis, pass, chunk * kSheets * kSheetLines, from, to);
+      const int first = part * pass.part_outputs, end = min(first + pass.part_outputs, axis.outputs);
+      if constexpr (sizeof(T) < 4) {
+        if (kMultipliesFloats && pass.steps) {
+          sheets.multiply(first, end);
+          continue;
+        }
+      }
+      sheets.add_taps(first, end);
+    }
+  };
+  if (pass.sheets == 2) return run_items(std::integral_constant<int, 2>{});
+  run_items(std::integral_constant<int, most_sheets(sizeof(T))>{});
 }
 
 }  // namespace
 
 template <class T>
-__global__ void __launch_bounds__(kTileThreads, 4) passes(const __grid_constant__ PassesPlan plan) {
+__global__ void __launch_bounds__(kMaxBoxThreads, 2) passes(const __grid_constant__ PassesPlan plan) {
+  using W = Sum<T>;
   const char* input = plan.input;
   char* output = plan.output;
+  int overlapping = 0;
 #pragma unroll 1
   for (int a = 0; a < plan.axis_count; ++a) {
-    if (plan.axes[a].outputs == plan.axes[a].taps.outputs &&
-        plan.axes[a].inputs == plan.axes[a].taps.inputs)
-      continue;
     const BoxStart start(plan.axes[a]);
     input += start.input * plan.axes[a].input_stride;
     output += start.output * plan.axes[a].output_stride;
+    if (start.moved_back) overlapping |= plan.axes[a].overlap_bit;
   }
-  request_tile(plan.from, input, plan.input, plan.input_end);
-  const char* from = in_shared(plan.from, input);
+  request_box(plan.from, input, plan.input_end);
+#pragma unroll 1
+  for (int p = 0; p < plan.pass_count; ++p)
+    stage_bands<W>(plan.axes[plan.passes[p].axis], plan.passes[p]);
+  commit_copies();
   await_copies<0>();
+
+  uint32_t from = shared_address(reinterpret_cast<uintptr_t>(input) % kVectorBytes);
 #pragma unroll 1
   for (int p = 0; p < plan.pass_count; ++p) {
     const Pass& pass = plan.passes[p];
+    const BoxAxis& axis = plan.axes[pass.axis];
     const bool last = p + 1 == plan.pass_count;
-    char* const to = last ? in_shared(plan.to, output) : shared_memory() + pass.shared_start;
+    const uint32_t to = shared_address(
+        pass.result_offset + (last ? reinterpret_cast<uintptr_t>(output) % kVectorBytes : 0));
     __syncthreads();
-    if (std::is_same_v<T, Sum<T>> || (p == 0 && last)) {
-      blend_pass<T, T, T>(plan.axes[pass.axis], pass, from, to);
+    if (std::is_same_v<T, W> || (p == 0 && last)) {
+      run_pass<T, T, T>(axis, pass, from, to);
     } else if (p == 0) {
-      blend_pass<T, T, Sum<T>>(plan.axes[pass.axis], pass, from, to);
+      run_pass<T, T, W>(axis, pass, from, to);
     } else if (last) {
-      blend_pass<T, Sum<T>, T>(plan.axes[pass.axis], pass, from, to);
+      run_pass<T, W, T>(axis, pass, from, to);
     } else {
-      blend_pass<T, Sum<T>, Sum<T>>(plan.axes[pass.axis], pass, from, to);
+      run_pass<T, W, W>(axis, pass, from, to);
     }
     from = to;
   }
   __syncthreads();
-  store_tile<T>(plan.to, output);
+  store_box(plan.to, overlapping, from, output);
 }
 
 cudaError_t launch_passes(PassesPlan plan, const Problem& problem, cudaStream_t stream) {
@@ -140,7 +123,8 @@ cudaError_t launch_passes(PassesPlan plan, const Problem& problem, cudaStream_t 
   for (int a = 0, resized = problem.axis_count; a < plan.axis_count; ++a) {
     if (plan.axes[a].taps.starts) plan.axes[a].taps = problem.axes[--resized].taps;
   }
-  return with_number(problem.element, [&](auto type) {
+  const Element element = problem.element == Element::kBits ? Element::kUint8 : problem.element;
+  return with_number(element, [&](auto type) {
     return launch(passes<typename decltype(type)::type>, plan.launch, stream, plan);
   });
 }

@@ -1,4 +1,4 @@
-// Lays a box and its intermediates out in shared memory, and shares each pass among the threads.
+// Turns a box and its layout into what the kernel reads.
 #include "kernels/resize/passes_plan.h"
 
 #include <algorithm>
@@ -7,186 +7,192 @@
 
 #include "common/banks.h"
 #include "common/remembered.h"
-#include "kernels/resize/box.h"
+#include "kernels/resize/box_layout.h"
 #include "kernels/resize/geometry.h"
+#ifdef TUNING
+#include <string>
+#include <cstring>
+extern char features[];
+#endif
 
 namespace jaxops::resize {
 namespace {
 
-// Below this estimate, the other kernels were no slower on an H100.
-constexpr double kLeastShare = 0.3;
+int inputs_before(const Taps& taps, int output) {
+  return int64_t{output} * taps.inputs / taps.outputs;
+}
 
-struct Placement {
-  Lengths strides;  // Bytes.
-  int bytes;
-};
+// The ways in which the lanes of a quad can read a pass's inputs.
+std::vector<Pass> ways_to_read(const Box& box, int axis, const Share& share) {
+  const int inputs = box.inputs[axis];
+  Pass pass{axis, share.sheets, share.chunks * share.parts, FastDivisor(share.parts),
+            share.part_groups * kGroupOutputs};
+  pass.pair_taps = share.pair_taps;
+  pass.steps = share.steps;
+  std::vector<Pass> ways;
+  if (!share.steps) {
+    ways.push_back(pass);
+    pass.skew = 1;
+    pass.pair_taps += 3;
+    if (share.pair_taps >= 8 && pass.pair_taps <= inputs) ways.push_back(pass);
+    return ways;
+  }
+  const auto add = [&](int window, int lane_spacing, int advance) {
+    pass.last_window = inputs - window;
+    pass.lane_spacing = lane_spacing;
+    pass.last_lane = window - 1 - (2 * share.steps - 1) * advance;
+    pass.advance = advance;
+    ways.push_back(pass);
+  };
+  if (share.steps * kStepInputs <= inputs) add(share.steps * kStepInputs, 1, 4);
+  add(std::min(inputs, share.steps * kStepInputs), 2 * share.steps, 1);
+  return ways;
+}
 
-// A box of one buffer. False if 32-bit offsets do not reach across it.
-bool place_side(const Box& box, const Lengths& lengths, int Taps::* whole, int alignment,
-                Side& side, Placement& placement) {
+QuadInputs read_by_quad(const Pass& pass, const Taps& taps) {
+  QuadInputs inputs;
+  for (int i = 0; i < 4; ++i) {
+    inputs[i] = pass.steps ? std::min(i * pass.lane_spacing, pass.last_lane)
+                           : inputs_before(taps, 2 * i) - i * pass.skew;
+  }
+  return inputs;
+}
+
+// Long bands are padded, if that spreads their weights over the banks.
+int weight_pitch(const Pass& pass, const Taps& taps, int sum_bytes) {
+  const QuadInputs inputs = read_by_quad(pass, taps);
+  const auto conflicts = [&](int pitch) {
+    std::vector<int64_t> addresses;
+    for (int lane = 0; lane < kWarp; ++lane) {
+      const int output = pass.steps ? lane / 4 : lane % 4 * 2;
+      addresses.push_back((output * int64_t{pitch} + inputs[lane % 4] - inputs_before(taps, output)) * sum_bytes);
+    }
+    return bank_passes(addresses, sum_bytes);
+  };
+  const int pitch = round_up(taps.width, kTapGroup);
+  const bool pads = pitch >= 4 * kTapGroup && conflicts(pitch + kTapGroup) < conflicts(pitch);
+  return (pitch + pads * kTapGroup) * sum_bytes;
+}
+
+// False if 32-bit offsets do not reach across the box.
+bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole, const Placement& placement,
+               BoxSide& side) {
   const BoxRows rows = box.rows(lengths, whole);
   side.row_bytes = rows.row_bytes;
-  side.row_vectors = FastDivisor(
-      round_up(alignment - box.element_bytes + rows.row_bytes, alignment) / kVectorBytes);
-  // Loads run over both ends of a row, and must not meet those of the next.
-  placement.bytes = rows.row_bytes + kVectorBytes - 1;
-  int64_t stride = box.element_bytes, reach = rows.row_bytes;
-  for (int a = 0; a < static_cast<int>(box.axes.size()); stride *= box.axes[a++].*whole) {
-    if (a <= rows.row_axis) {
-      placement.strides[a] = stride;
-      continue;
-    }
-    int pitch = placement.bytes + ((stride - placement.bytes) & (kVectorBytes - 1));
-    pitch += pitch % (2 * kVectorBytes) ? 0 : kVectorBytes;  // Spreads the rows over the banks.
-    placement.strides[a] = pitch;
-    placement.bytes += (lengths[a] - 1) * pitch;
-    if ((reach += (lengths[a] - 1) * stride) > INT_MAX) return false;
-    side.rows.push(lengths[a], stride, pitch);
+  int64_t stride = box.element_bytes, reach = rows.row_bytes, multiples = rows.row_bytes;
+  for (int a = 0; a < box.axis_count(); stride *= box.axes[a++].*whole) {
+    const bool in_row = a <= rows.row_axis;
+    // A strip of inputs can start anywhere; the last strip of outputs ends with its axis.
+    if (!in_row || (lengths[a] < box.axes[a].*whole && whole == &Taps::inputs)) multiples |= stride;
+    if (a == rows.row_axis) multiples |= stride * box.axes[a].*whole;
+    if (in_row) continue;
+    if ((reach += (lengths[a] - 1) * stride) > INT_MAX - kMostRegionBytes) return false;
+    side.rows.push(lengths[a], stride, placement.strides[a]);
   }
-  placement.bytes += kVectorBytes;
+  side.ragged = multiples % kVectorBytes;
+
+  // A thread spreads its place over several vectors, while a row still has 16 threads.
+  const int vectors = ceil_div(rows.row_bytes, kVectorBytes) + (multiples % kSectorBytes != 0);
+  const int turns = std::max<int64_t>(1, std::min<int64_t>(ceil_div(rows.count * vectors, box.threads),
+                                                          vectors / KNOB(rt, 16)));
+  side.row_threads = FastDivisor(round_up(ceil_div(vectors, turns), 2));
   return true;
 }
 
-// Dense, but for odd pitches, which spread the rows over the banks.
-Placement place_sums(const Box& box, const Lengths& lengths) {
-  Placement placement{};
-  int count = 1;
-  for (size_t a = 0; a < box.axes.size(); ++a) {
-    if (count >= kWarp && lengths[a] > 1) count |= 1;
-    placement.strides[a] = count * box.sum_bytes;
-    count *= lengths[a];
-  }
-  placement.bytes = count * box.sum_bytes;
-  return placement;
-}
-
-// Steps repeat a box of places through the tile, and like tiles they move back where they would
-// not fit. Returns the places of that box that lie inside the pass's axis.
-int share_places(const Box& box, const Lengths& lengths, const Placement& from, const Placement& to,
-                 Pass& pass) {
-  int items = 1, steps = 1, inside = 1;
-  for (size_t a = 0; a < box.axes.size(); ++a) items *= lengths[a];
-  const int wanted = std::clamp(items / (kTileThreads / 2), 2, kMaxPassSteps);
-  const int most = wanted < kPassGroup ? wanted / 2 * 2 : wanted / kPassGroup * kPassGroup;
-
-  // Of all ways to cut the other axes, the one with the least work.
-  std::vector<int> others;
-  for (int a = box.axes.size(); a-- > 0;) {
-    if (a != pass.axis && lengths[a] > 1) others.push_back(a);
-  }
-  Lengths counts, best;
-  counts.fill(1);
-  best = counts;
-  double least = INFINITY;
-  const auto search = [&](auto& self, size_t depth, int taken, double left) -> void {
-    if (depth == others.size()) {
-      const int group = taken > kPassGroup * 3 / 4 ? kPassGroup : 2;
-      const double per_step = 4 + box.axes[pass.axis].width * (group == 2 ? 4.5 : 2.6);
-      const double work = round_up(left, kWarp) * (50 + round_up(taken, group) * per_step);
-      if (work < least) least = work, best = counts;
-      return;
+// False if the blocks are too many.
+bool plan_tiles(const Box& box, PassesPlan& plan) {
+  const int row_axis = box.rows(box.outputs, &Taps::outputs).row_axis;
+  int64_t input_stride = box.element_bytes, output_stride = box.element_bytes;
+  plan.axis_count = box.axis_count();
+  for (int a = 0, digit = 0; a < box.axis_count(); ++a) {
+    const Taps& taps = box.axes[a];
+    const int64_t tiles = ceil_div(taps.outputs, box.outputs[a]);
+    plan.axes[a] = {taps, FastDivisor(plan.launch.blocks), FastDivisor(tiles), box.outputs[a],
+                    box.inputs[a], 0, input_stride, output_stride};
+    digit += a > row_axis && box.outputs[a] > 1;
+    if (const int overlap = tiles * box.outputs[a] - taps.outputs) {
+      plan.axes[a].overlap_bit = 1 << digit;
+      plan.to.overlaps[digit] = overlap * (digit ? 1 : output_stride);
     }
-    const int a = others[depth], length = lengths[a];
-    for (int count = std::min(length, most / taken); count > 0; --count) {
-      const int part = ceil_div(length, count);
-      // A warp keeps neighbours on the innermost axis.
-      if (ceil_div(length, part) != count || (a == 0 && count > 1 && part < kWarp / 2)) continue;
-      counts[a] = count;
-      self(self, depth + 1, taken * count, left / length * part);
-    }
-  };
-  search(search, 0, 1, items);
-
-  for (int a = 0; a < static_cast<int>(box.axes.size()); ++a) {
-    if (a == pass.axis) continue;
-    const int part = ceil_div(lengths[a], best[a]);
-    pass.places.push(part, from.strides[a], to.strides[a]);
-    if (a < pass.axis) inside *= part;
-    for (int s = steps; s < steps * best[a]; ++s) {
-      const int start = std::min(s / steps * part, lengths[a] - part);
-      pass.steps[s] = {pass.steps[s % steps].from + start * from.strides[a],
-                       pass.steps[s % steps].to + start * to.strides[a]};
-    }
-    steps *= best[a];
-  }
-  pass.group = steps > kPassGroup * 3 / 4 ? kPassGroup : 2;
-  pass.step_count = round_up(steps, pass.group);  // The padding repeats the first step.
-  return inside;
-}
-
-// Of the first warps, for one output.
-int conflicts(const Box& box, const Pass& pass, int places_below) {
-  const Taps& taps = box.axes[pass.axis];
-  std::vector<int64_t> reads, writes;
-  for (int item = 0; item < 2 * kWarp; ++item) {
-    const int output = item / places_below % pass.outputs.value();
-    reads.push_back(int64_t{output} * taps.inputs / taps.outputs * pass.stride.from);
-    writes.push_back(output * pass.stride.to);
-    int place = item / places_below / pass.outputs.value() * places_below + item % places_below;
-    for (int d = 0; d < pass.places.count; place /= pass.places.digits[d++].length.value()) {
-      const auto& digit = pass.places.digits[d];
-      reads.back() += place % digit.length.value() * digit.stride.from;
-      writes.back() += place % digit.length.value() * digit.stride.to;
-    }
-  }
-  return taps.width * bank_passes(reads, box.sum_bytes) + bank_passes(writes, box.sum_bytes);
-}
-
-std::optional<PassesPlan> search(const Problem& problem) {
-  const std::optional<Box> box = choose_box(problem);
-  if (!box || box->share < kLeastShare) return std::nullopt;
-  PassesPlan plan{};
-  plan.launch = {1, kTileThreads, 0};
-  int64_t input_stride = box->element_bytes, output_stride = box->element_bytes;
-  for (const Taps& taps : box->axes) {
-    const int a = plan.axis_count++;
-    const int64_t tiles = ceil_div(taps.outputs, box->outputs[a]);
-    plan.axes[a] = {taps,
-                    FastDivisor(plan.launch.blocks),
-                    FastDivisor(tiles),
-                    box->outputs[a],
-                    box->inputs[a],
-                    input_stride,
-                    output_stride};
-    if ((plan.launch.blocks *= tiles) > INT_MAX) return std::nullopt;
+    if ((plan.launch.blocks *= tiles) > INT_MAX) return false;
     input_stride *= taps.inputs;
     output_stride *= taps.outputs;
   }
+  return true;
+}
 
-  Placement from, output;
-  if (!place_side(*box, box->inputs, &Taps::inputs, kVectorBytes, plan.from, from) ||
-      !place_side(*box, box->outputs, &Taps::outputs, kSectorBytes, plan.to, output))
-    return std::nullopt;
-  // The passes go back and forth between two regions.
-  int regions[2] = {from.bytes, 0};
-  Lengths lengths = box->inputs;
-  for (const int axis : box->order) {
-    Pass& pass = plan.passes[plan.pass_count++];
-    lengths[axis] = box->outputs[axis];
-    const Placement to = axis == box->order.back() ? output : place_sums(*box, lengths);
-    pass.axis = axis;
-    pass.outputs = FastDivisor(lengths[axis]);
-    pass.stride = {from.strides[axis], to.strides[axis]};
-    const int inside = share_places(*box, lengths, from, to, pass);
-    pass.items = pass.places.size * lengths[axis];
-    const bool in_order = conflicts(*box, pass, inside) <= conflicts(*box, pass, pass.places.size);
-    pass.places_below = FastDivisor(in_order ? inside : pass.places.size);
-    regions[plan.pass_count % 2] = std::max(regions[plan.pass_count % 2], to.bytes);
-    from = to;
+std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
+  PassesPlan plan{};
+  plan.launch = {1, box.threads, 0};
+  plan.pass_count = box.order.size();
+  std::vector<std::vector<Pass>> ways;
+  std::vector<std::vector<QuadInputs>> readings;
+  int table_bytes = 0;
+  Lengths lengths = box.inputs;
+  for (int p = 0; p < plan.pass_count; ++p) {
+    const int axis = box.order[p];
+    lengths[axis] = box.outputs[axis];
+    ways.push_back(ways_to_read(box, axis, box.share(p, lengths)));
+    readings.emplace_back();
+    int pitch = 0;
+    for (Pass& way : ways[p]) {
+      readings[p].push_back(read_by_quad(way, box.axes[axis]));
+      way.weight_pitch = weight_pitch(way, box.axes[axis], box.sum_bytes);
+      pitch = std::max(pitch, way.weight_pitch);
+    }
+    table_bytes += round_up(lengths[axis] * (pitch + sizeof(int)), kVectorBytes);
   }
-  const int second = round_up(regions[0], kLineBytes);
-  for (int p = 0; p < plan.pass_count; ++p)
-    plan.to.shared_start = plan.passes[p].shared_start = p % 2 ? 0 : second;
-  plan.launch.shared_bytes = second + regions[1];
-  if (plan.launch.shared_bytes > kMaxSharedBytes) return std::nullopt;
+  const std::optional<Layout> layout = lay_out(box, readings, box.shared_bytes - table_bytes);
+  if (!layout || !plan_tiles(box, plan) ||
+      !plan_side(box, box.inputs, &Taps::inputs, layout->stages[0], plan.from) ||
+      !plan_side(box, box.outputs, &Taps::outputs, layout->stages[plan.pass_count], plan.to))
+    return std::nullopt;
+
+  int& end = plan.launch.shared_bytes = layout->region_bytes(0) + layout->region_bytes(1);
+  lengths = box.inputs;
+  for (int p = 0; p < plan.pass_count; ++p) {
+    Pass& pass = plan.passes[p] = ways[p][layout->readings[p]];
+    const Lengths &from = layout->stages[p].strides, &to = layout->stages[p + 1].strides;
+    const int outputs = lengths[pass.axis] = box.outputs[pass.axis];
+    for (const int a : line_axes(box, p, layout->leads[p])) pass.lines.push(lengths[a], from[a], to[a]);
+    pass.stride = {from[pass.axis], to[pass.axis]};
+    pass.tap_groups = FastDivisor(ceil_div(box.axes[pass.axis].width, kTapGroup));
+    pass.result_offset = p % 2 ? 0 : layout->region_bytes(0);
+    pass.weights_offset = end;
+    pass.starts_offset = end + outputs * pass.weight_pitch;
+    end = round_up(pass.starts_offset + outputs * sizeof(int), kVectorBytes);
+  }
+  plan.microseconds = box_microseconds(box, layout->conflicts, device);
+#ifdef TUNING
+  std::string s = features; s += " " + std::to_string(int(plan.microseconds)) + " #";
+  for (int a = box.axis_count(); a--;) s += std::to_string(box.inputs[a]) + ">" + std::to_string(box.outputs[a]) + ",";
+  for (int p = 0; p < plan.pass_count; ++p) s += "a" + std::to_string(box.order[p]) + "s" + std::to_string(plan.passes[p].sheets) + "i" + std::to_string(plan.passes[p].items);
+  strcpy(plan.note, s.c_str());
+#endif
   return plan;
+}
+
+std::optional<PassesPlan> search(const Problem& problem, const DeviceLimits& device) {
+  std::optional<PassesPlan> best;
+  int index = 0;
+  for (const Box& box : choose_boxes(problem, device)) {
+    if (++index, KNOB(nth, index) != index) continue;
+    const std::optional<PassesPlan> plan = plan_box(box, device);
+    if (plan && (!best || plan->microseconds < best->microseconds)) best = plan;
+  }
+  return best;
 }
 
 }  // namespace
 
-const PassesPlan* plan_passes(const Problem& p) {
+const PassesPlan* plan_passes(const Problem& p, const DeviceLimits& device) {
   if (!on_vectors(p.input, p.output)) return nullptr;
-  const auto& plan = remembered(shape_key(p), [&] { return search(p); });
+  std::vector<int64_t> key = shape_key(p);
+  key.insert(key.end(), {device.multiprocessors, device.shared_bytes, KNOB(nth, -1), KNOB(threads, 0), KNOB(mma, 1), KNOB(rt, 0), KNOB(kept, 0)});
+  const auto& plan = remembered(std::move(key), [&] { return search(p, device); });
+#ifdef TUNING
+  if (plan) strcpy(features, plan->note);
+#endif
   return plan ? &*plan : nullptr;
 }
 

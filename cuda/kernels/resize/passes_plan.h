@@ -2,35 +2,63 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "common/side.h"
+#include "common/digits.h"
 #include "kernels/resize/problem.h"
+#ifndef KNOB
+#define KNOB(name, value) (value)
+#endif
 
 namespace jaxops::resize {
 
 // The channels, and each resized axis with the untouched ones before it.
 constexpr int kMaxBoxAxes = 2 * kMaxAxes + 1;
-constexpr int kMaxPassSteps = 32;
-constexpr int kPassGroup = 8;  // Steps that share the load of a weight.
+constexpr int kMaxBoxThreads = 512;
+constexpr int kMostRegionBytes = 1 << 16;  // Two offsets share a word.
+
+// A line runs along the axis of a pass. A warp makes a group of outputs for a few sheets of lines,
+// and on tensor cores takes their inputs a step at a time.
+constexpr int kSheetLines = 16, kGroupOutputs = 8, kStepInputs = 8;
+
+// Bounded by registers.
+constexpr int most_sheets(int element_bytes) { return element_bytes == 8 ? 2 : 4; }
 
 // One digit of a block's index. The last tile along an axis moves back until it fits.
 struct BoxAxis {
   Taps taps;
   FastDivisor tiles_below, tiles;
   int outputs, inputs;                  // Of a box.
+  int overlap_bit;                      // Its place in BoxSide::overlaps, as a mask.
   int64_t input_stride, output_stride;  // Bytes.
 };
 
-// Resizes one axis within shared memory. A thread's item is one output along the axis, at one place
-// on the other axes, and every step moves that place.
+// A box in one buffer: contiguous rows. Each lies in shared memory as far past a multiple of 16
+// bytes as it does in the buffer, so whole vectors move however the rows are aligned.
+struct BoxSide {
+  Digits<kMaxBoxAxes> rows;  // From the buffer to shared memory.
+  FastDivisor row_threads;
+  int row_bytes;
+  bool ragged;
+  // What a tile that moved back shares with the one before it: bytes of a row, then each digit.
+  int overlaps[kMaxBoxAxes];
+};
+
+// Resizes one axis within shared memory. A warp's item is a part of the outputs of some sheets.
 struct Pass {
   int axis;
-  int items;
-  FastDivisor places_below, outputs;  // The low digits of an item.
-  Digits<kMaxBoxAxes> places;
+  int sheets, items;
+  FastDivisor parts;
+  int part_outputs;
+  Digits<kMaxBoxAxes> lines;
   Offsets stride;  // Along the axis.
-  int step_count, group;
-  int shared_start;  // Of its result, unless that is the output.
-  Offsets steps[kMaxPassSteps];
+  int skew;        // How much earlier each pair of a group starts, against bank conflicts.
+  int pair_taps;   // The inputs that two neighbouring outputs read, with the skew.
+  // On tensor cores a group reads a window of inputs. The lanes of a quad start `lane_spacing`
+  // apart, at `last_lane` at most, and each reads two inputs a step, `advance` apart.
+  int steps;  // None without tensor cores.
+  int last_window, lane_spacing, last_lane, advance;
+  FastDivisor tap_groups;
+  int weight_pitch;                                  // Bytes from one output's weights to the next's.
+  int starts_offset, weights_offset, result_offset;  // Bytes into shared memory; the input is first.
 };
 
 struct PassesPlan {
@@ -38,15 +66,19 @@ struct PassesPlan {
   const char* input_end;
   char* output;
   LaunchShape launch;
-  Side from, to;
   int axis_count, pass_count;
-  BoxAxis axes[kMaxBoxAxes];  // Innermost first.
+  BoxSide from, to;
   Pass passes[kMaxAxes];
+  BoxAxis axes[kMaxBoxAxes];  // Innermost first.
+  double microseconds;        // As estimated.
+#ifdef TUNING
+  char note[300];
+#endif
 };
 
-// Null if no box fits shared memory, or halos would take most of the time. The plan lacks its
-// addresses, and lasts until this thread's next call.
-const PassesPlan* plan_passes(const Problem& problem);
+// Null if no box fits shared memory. The plan lacks its addresses, and lasts until this thread's
+// next call.
+const PassesPlan* plan_passes(const Problem& problem, const DeviceLimits& device);
 
 cudaError_t launch_passes(PassesPlan plan, const Problem& problem, cudaStream_t stream);
 

@@ -92,7 +92,7 @@ cudaError_t run(const Problem& problem, cudaStream_t stream) {
   const bool prefers_passes =
       (!expand && !shrink) ||
       wastes_a_walk(problem, natural, shrink ? shrink->access : expand->access);
-  if (const PassesPlan* passes = prefers_passes ? plan_passes(problem) : nullptr)
+  if (const PassesPlan* passes = prefers_passes ? plan_passes(problem, device) : nullptr)
     return launch_passes(*passes, problem, stream);
   if (shrink) return launch_shrink(*shrink, stream);
   if (expand) return launch_expand(*expand, stream);

@@ -98,6 +98,10 @@ inline uint32_t shift_in_bytes(uint32_t word, float high, float low) {
   return word << 16 | to_byte(high) << 8 | to_byte(low);
 }
 
+inline float to_float(uint32_t byte) { return byte; }
+
+int from_lane(int value, int lane);
+
 inline int warp_start() { return threadIdx.x / kWarp * kWarp; }
 
 // Reads the byte, so that an address outside the array shows.
@@ -141,5 +145,8 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
 }
 
 void add_matrix_product(float (&sums)[4], const uint4& a, const uint2& b);
+
+constexpr bool kMultipliesFloats = true;
+void add_matrix_product(float (&sums)[4], const float (&a)[4], const float (&b)[2]);
 
 }  // namespace jaxops

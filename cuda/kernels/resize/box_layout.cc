@@ -1,0 +1,197 @@
+// Counts the bank conflicts of a few accesses, and pads one stride after another to lower them.
+#include "kernels/resize/box_layout.h"
+
+#include <cmath>
+
+#include "common/banks.h"
+
+namespace jaxops::resize {
+namespace {
+
+constexpr int kQuads = kWarp / 4, kSamples = 3;
+
+// One side of a pass.
+struct Visit {
+  std::vector<int> line_axes;
+  int axis;
+  QuadInputs along;
+  double accesses;
+};
+
+// The input, the output, or an intermediate.
+struct Stage {
+  Lengths lengths;
+  int element_bytes;
+  int Taps::* whole;  // Null for an intermediate.
+  double room;
+};
+
+double cost_of(const Visit& visit, const Stage& stage, const Placement& placement) {
+  std::vector<int64_t> addresses;
+  addresses.reserve(kSamples * kWarp);
+  for (int i = 0; i < kSamples * kQuads; ++i) {
+    int line = i / kQuads * 3 * kQuads + i % kQuads, address = i / kQuads * placement.strides[visit.axis];
+    for (const int a : visit.line_axes) {
+      address += line % stage.lengths[a] * placement.strides[a];
+      line /= stage.lengths[a];
+    }
+    for (const int k : visit.along)
+      addresses.push_back(address + std::min(k, stage.lengths[visit.axis] - 1) * placement.strides[visit.axis]);
+  }
+  return visit.accesses * bank_passes(std::move(addresses), stage.element_bytes) / kSamples;
+}
+
+// `pads` count elements for an intermediate, and otherwise vectors.
+Placement place(const Box& box, const Stage& stage, int fastest, const Lengths& pads) {
+  Placement placement{};
+  if (!stage.whole) {
+    placement.strides[fastest] = stage.element_bytes;
+    placement.bytes = stage.lengths[fastest] * stage.element_bytes;
+    for (int a = 0; a < box.axis_count(); ++a) {
+      if (a == fastest) continue;
+      placement.strides[a] = placement.bytes + pads[a] * stage.element_bytes;
+      placement.bytes += (stage.lengths[a] - 1) * placement.strides[a];
+    }
+    return placement;
+  }
+  const BoxRows rows = box.rows(stage.lengths, stage.whole);
+  // Loads run over both ends of a row, and must not meet those of the next.
+  placement.bytes = rows.row_bytes + kVectorBytes - 1;
+  int64_t stride = stage.element_bytes;
+  for (int a = 0; a < box.axis_count(); stride *= box.axes[a++].*stage.whole) {
+    placement.strides[a] = a <= rows.row_axis ? stride
+                                              : placement.bytes + pads[a] * kVectorBytes +
+                                                    ((stride - placement.bytes) & (kVectorBytes - 1));
+    if (a > rows.row_axis) placement.bytes += (stage.lengths[a] - 1) * placement.strides[a];
+  }
+  placement.bytes += kVectorBytes;
+  return placement;
+}
+
+struct Placed {
+  Placement placement;
+  double cost = INFINITY;
+};
+
+Placed best_placement(const Box& box, const Stage& stage, const std::vector<Visit>& visits) {
+  std::vector<int> candidates;
+  for (const Visit& visit : visits) {
+    candidates.push_back(visit.axis);
+    if (!visit.line_axes.empty()) candidates.push_back(visit.line_axes[0]);
+  }
+  std::sort(candidates.begin(), candidates.end());
+  candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
+  const int row_axis = stage.whole ? box.rows(stage.lengths, stage.whole).row_axis : -1;
+  double least_possible = 0;
+  for (const Visit& visit : visits) least_possible += visit.accesses * std::max(1, stage.element_bytes / 4);
+
+  Placed best;
+  for (const int fastest : candidates) {
+    Lengths pads{};
+    Placed current;
+    const auto try_pads = [&](const Lengths& tried) {
+      Placed placed{place(box, stage, fastest, tried), 0};
+      if (placed.placement.bytes > stage.room) return false;
+      for (const Visit& visit : visits) placed.cost += cost_of(visit, stage, placed.placement);
+      if (placed.cost < current.cost) current = placed, pads = tried;
+      return true;
+    };
+    if (!try_pads(pads)) continue;
+    for (int a = row_axis + 1; a < box.axis_count(); ++a) {
+      if (stage.lengths[a] == 1 || (!stage.whole && a == fastest)) continue;
+      Lengths tried = pads;
+      for (tried[a] = 1; tried[a] < (stage.whole ? 6 : 16); ++tried[a]) {
+        if (current.cost <= least_possible || !try_pads(tried)) break;
+      }
+    }
+    if (current.cost < best.cost) best = current;
+    if (stage.whole || best.cost <= least_possible) break;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<int> line_axes(const Box& box, int pass, int lead) {
+  std::vector<int> axes;
+  for (int a = 0; a < box.axis_count(); ++a) {
+    if (a != box.order[pass]) axes.insert(a == lead ? axes.begin() : axes.end(), a);
+  }
+  return axes;
+}
+
+std::optional<Layout> lay_out(const Box& box, const std::vector<std::vector<QuadInputs>>& readings,
+                              int room) {
+  const int passes = box.order.size();
+  std::vector<Stage> stages{{box.inputs, box.element_bytes, &Taps::inputs}};
+  for (const int axis : box.order) {
+    stages.push_back({stages.back().lengths, box.sum_bytes, nullptr});
+    stages.back().lengths[axis] = box.outputs[axis];
+  }
+  stages.back() = {box.outputs, box.element_bytes, &Taps::outputs};
+
+  // What is left over goes to the regions by their size, and by half to an intermediate's.
+  double regions[2] = {}, claims[2] = {};
+  for (int s = 0; s <= passes; ++s) {
+    const double bytes = place(box, stages[s], 0, {}).bytes;
+    regions[s % 2] = std::max(regions[s % 2], bytes);
+    claims[s % 2] = std::max(claims[s % 2], stages[s].whole ? bytes / 2 : bytes);
+  }
+  const double spare = room - 2 * kVectorBytes - regions[0] - regions[1];
+  if (spare < 0) return std::nullopt;
+  for (int s = 0; s <= passes; ++s) {
+    stages[s].room = std::min<double>(kMostRegionBytes,
+                                      regions[s % 2] + spare * claims[s % 2] / (claims[0] + claims[1]));
+  }
+
+  // The best layout up to each pass, for each of its leads.
+  struct Partial {
+    Layout layout;
+    double cost;
+    std::vector<Visit> writes;
+  };
+  std::vector<Partial> partials{{{}, 0, {}}};
+  double accesses = 0;
+  for (int p = 0; p <= passes; ++p) {
+    std::vector<Partial> extended;
+    const auto extend = [&](int lead, const std::vector<std::vector<Visit>>& ways, std::vector<Visit> writes) {
+      Partial best{{}, INFINITY, std::move(writes)};
+      for (const Partial& partial : partials) {
+        for (size_t way = 0; way < ways.size(); ++way) {
+          std::vector<Visit> visits = partial.writes;
+          visits.insert(visits.end(), ways[way].begin(), ways[way].end());
+          const Placed placed = best_placement(box, stages[p], visits);
+          if (partial.cost + placed.cost >= best.cost) continue;
+          best.cost = partial.cost + placed.cost;
+          best.layout = partial.layout;
+          best.layout.stages[p] = placed.placement;
+          if (p < passes) best.layout.leads[p] = lead, best.layout.readings[p] = way;
+        }
+      }
+      if (best.cost < INFINITY) extended.push_back(best);
+    };
+    if (p == passes) {
+      extend(0, {{}}, {});
+    } else {
+      const int axis = box.order[p];
+      const Share share = box.share(p, stages[p + 1].lengths);
+      const double stores = ceil_div(box.outputs[axis], kGroupOutputs) * share.chunks * share.sheets * 4.0;
+      const double loads = stores * (share.steps ? share.steps : share.pair_taps / 2.0);
+      accesses += loads + stores;
+      for (int lead = 0; lead < box.axis_count(); ++lead) {
+        // The pass's own axis stands for the natural order.
+        if (lead != axis && (stages[p].lengths[lead] < kQuads / 2 || lead == (axis == 0))) continue;
+        const std::vector<int> axes = line_axes(box, p, lead);
+        std::vector<std::vector<Visit>> ways;
+        for (const QuadInputs& along : readings[p]) ways.push_back({{axes, axis, along, loads}});
+        extend(lead, ways, {{axes, axis, {0, 2, 4, 6}, stores}});
+      }
+    }
+    partials = std::move(extended);
+  }
+  if (partials.empty()) return std::nullopt;
+  partials[0].layout.conflicts = partials[0].cost / accesses;
+  return partials[0].layout;
+}
+
+}  // namespace jaxops::resize
