@@ -17,14 +17,16 @@ bool fits(const Box& box) {
   const auto bytes_of = [&](const BoxRows& rows) {
     return rows.count * (rows.row_bytes + 1.5 * kVectorBytes) + kSectorBytes;
   };
-  double regions[2] = {bytes_of(box.rows(box.inputs, &Taps::inputs)), 0}, tables = kLineBytes;
+  const BoxRows from = box.rows(box.inputs, &Taps::inputs), to = box.rows(box.outputs, &Taps::outputs);
+  double regions[2] = {bytes_of(from), 0};
+  double tables = 2 * kLineBytes + (from.count + to.count) * sizeof(ListedRow);
   Lengths lengths = box.inputs;
   for (size_t p = 0; p < box.order.size(); ++p) {
     const int axis = box.order[p];
     lengths[axis] = box.outputs[axis];
     tables += lengths[axis] * (4.0 + round_up(box.axes[axis].width * 1.1, kTapGroup) * box.sum_bytes);
     double& region = regions[(p + 1) % 2];
-    region = std::max(region, p + 1 == box.order.size() ? bytes_of(box.rows(lengths, &Taps::outputs))
+    region = std::max(region, p + 1 == box.order.size() ? bytes_of(to)
                                                         : 1.08 * box.size(lengths) * box.sum_bytes);
   }
   return regions[0] + regions[1] + tables <= box.shared_bytes &&

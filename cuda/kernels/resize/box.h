@@ -21,6 +21,7 @@ struct BoxRows {
 struct Share {
   int lines, taps;
   int steps, pair_taps;  // No steps without tensor cores.
+  bool in_pairs;
   int sheets, chunks, parts, part_groups;
   double instructions, accesses;  // Of all warps.
   double longest;                 // The instructions of the busiest warp.

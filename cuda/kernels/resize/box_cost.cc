@@ -26,19 +26,21 @@ Share Box::share(int pass, const Lengths& lengths) const {
   share.pair_taps = taps.span(std::min(length, 2));
   if (element_bytes < 4 && window > 1 && taps.width <= kMostMultipliedTaps && KNOB(mma, 1))
     share.steps = ceil_div(window, kStepInputs);
+  share.in_pairs = share.steps && groups > 1 && taps.span(std::min(length, 2 * kGroupOutputs)) <= kStepInputs && KNOB(pairs, 1);
   Share best{};
   for (share.sheets = 2; share.sheets <= most_sheets(element_bytes); share.sheets *= 2) {
     const double group =
+        share.in_pairs ? 35 + share.sheets * (pass ? 18 : 15) :
         share.steps ? 35 + 10 * share.sheets + share.steps * (23 + share.sheets * (pass ? 15.5 : 10.5))
                     : 55 + 9 * share.sheets + share.pair_taps * (15 + share.sheets * sum_bytes * 1.6);
-    const double item = 45 + 20 * share.sheets;
-    const double loads = share.steps ? share.steps * (4 * share.sheets + 2)
+    const double item = 60 + 20 * share.sheets;
+    const double loads = share.in_pairs ? 2 * share.sheets + 2 : share.steps ? share.steps * (4 * share.sheets + 2)
                                      : share.pair_taps * (2 * share.sheets + 2);
     share.chunks = ceil_div(share.lines, share.sheets * kSheetLines);
     for (int wanted = 1; wanted <= std::min(groups, warps); wanted += 1 + wanted / 4) {
-      share.part_groups = ceil_div(groups, wanted);
+      share.part_groups = round_up(ceil_div(groups, wanted), 1 + share.in_pairs);
       share.parts = ceil_div(groups, share.part_groups);
-      share.instructions = share.chunks * (share.parts * item + groups * group);
+      share.instructions = share.chunks * (share.parts * item + round_up(groups, 1 + share.in_pairs) * group);
       share.longest = ceil_div(share.chunks * share.parts, warps) * (item + share.part_groups * group);
       share.accesses = share.chunks * (2 * share.sheets * share.parts +
                                        groups * (3 + loads + share.sheets * sum_bytes));
@@ -81,7 +83,7 @@ double box_microseconds(const Box& box, double conflicts, const DeviceLimits& de
            summing, longest, accesses, conflicts, staged, 1.*from.count, 1.*from.row_bytes, 1.*to.count, 1.*to.row_bytes, read, written, inputs * box.element_bytes, box.axis_count(), box.shared_bytes);
 #endif
 
-  const double instructions = warps * (120 + 30 * cut_axes + 40 * box.order.size()) + 70 * staged +
+  const double instructions = warps * (130 + 40 * box.order.size()) + 50 * cut_axes + 70 * staged +
                               0.6 * summing + 0.4 * longest + 0.035 * (loaded + stored) +
                               2 * from.count + 6 * to.count;
   const double issue = per_multiprocessor * instructions / 5600;

@@ -176,7 +176,7 @@ std::optional<Layout> lay_out(const Box& box, const std::vector<std::vector<Quad
       const int axis = box.order[p];
       const Share share = box.share(p, stages[p + 1].lengths);
       const double stores = ceil_div(box.outputs[axis], kGroupOutputs) * share.chunks * share.sheets * 4.0;
-      const double loads = stores * (share.steps ? share.steps : share.pair_taps / 2.0);
+      const double loads = stores * (share.in_pairs ? 0.5 : share.steps ? share.steps : share.pair_taps / 2.0);
       accesses += loads + stores;
       for (int lead = 0; lead < box.axis_count(); ++lead) {
         // The pass's own axis stands for the natural order.

@@ -6,72 +6,93 @@
 
 namespace jaxops::resize {
 
+__device__ inline ListedRow* listed_rows(const BoxSide& side) {
+  return at_shared<ListedRow>(shared_address(side.list_offset));
+}
+
+// Two tiles can round an output differently, so a tile that moved back leaves out what it shares.
+// The first warps are busy elsewhere. A barrier must follow.
+__device__ inline void list_rows(const BoxSide& side, int overlapping) {
+#pragma unroll 1
+  for (int row = blockDim.x - 1 - threadIdx.x; row < side.rows.size; row += blockDim.x) {
+    ListedRow listed{0, 0};
+    bool own = true;
+#pragma unroll 1
+    for (int d = 0, rest = row; d < side.rows.count; ++d) {
+      const auto& digit = side.rows.digits[d];
+      const auto [above, index] = digit.length.divide(rest);
+      listed.in_buffer += index * digit.stride.from;
+      listed.in_shared += index * digit.stride.to;
+      if (overlapping >> (d + 1) & 1) own &= index >= side.overlaps[d + 1];
+      rest = above;
+    }
+    if (!own) listed.in_buffer = -1;
+    listed_rows(side)[row] = listed;
+  }
+}
+
+// Calls visit(row, bytes into it) for each thread's first vector of each row, counting from the
+// sector in which the row starts.
+template <class Visit>
+__device__ inline void for_rows(const BoxSide& side, const char* corner, Visit visit) {
+  const int lead = reinterpret_cast<uintptr_t>(corner) % kSectorBytes;
+  const int count = side.rows.size * side.row_threads.value();
+#pragma unroll 1
+  for (int i = threadIdx.x; i < count; i += blockDim.x) {
+    const auto [index, thread] = side.row_threads.divide(i);
+    const ListedRow row = listed_rows(side)[index];
+    visit(row, thread * kVectorBytes - ((row.in_buffer + lead) & (kSectorBytes - 1)));
+  }
+}
+
 // Starts the copies. They run over the ends of rows, but stay within the buffer.
 __device__ inline void request_box(const BoxSide& side, const char* source, const char* end) {
-  const int lead = reinterpret_cast<uintptr_t>(source) % kSectorBytes;
-  const int last = min(end - source, ptrdiff_t{INT_MAX}) - kVectorBytes;
-  const int turn = side.row_threads.value() * kVectorBytes;
+  const uint32_t shared = shared_address(reinterpret_cast<uintptr_t>(source) % kVectorBytes);
+  const int turn = side.row_threads.value() * kVectorBytes, bytes = side.row_bytes;
+  const auto request = [&](auto at_the_end) {
+    for_rows(side, source, [&](ListedRow row, int at) {
+      if (at <= -kVectorBytes) at += turn;
 #pragma unroll 1
-  for (int i = threadIdx.x; i < side.rows.size * side.row_threads.value(); i += blockDim.x) {
-    const auto [row, thread] = side.row_threads.divide(i);
-    const Offsets start = locate(side.rows, row);
-    int at = thread * kVectorBytes - ((start.from + lead) & (kSectorBytes - 1));
-    if (at <= -kVectorBytes) at += turn;
-    const uint32_t shared = shared_address(lead % kVectorBytes + start.to);
-    const char* const global = source + start.from;
-    const int whole_until = min(side.row_bytes - 1, last - start.from);
-#pragma unroll 1
-    for (; at <= whole_until; at += turn) copy_async<false>(at_shared<uint4>(shared + at), global + at);
-    if (at < side.row_bytes)
-      copy_part_async(at_shared<uint4>(shared + at), global + at, end - (global + at));
-  }
-  commit_copies();
+      for (; at < bytes; at += turn) {
+        uint4* const target = at_shared<uint4>(shared + row.in_shared + at);
+        const char* const vector = source + (row.in_buffer + at);
+        if constexpr (decltype(at_the_end)::value) {
+          copy_part_async(target, vector, min(end - vector, ptrdiff_t{kVectorBytes}));
+        } else {
+          copy_async<false>(target, vector);
+        }
+      }
+    });
+  };
+  if (end - source >= side.reach + kVectorBytes) return request(std::false_type{});
+  request(std::true_type{});
 }
 
-// False for a row that the tile before this one stores.
-__device__ inline bool locate_own(const BoxSide& side, int overlapping, int row, Offsets& start) {
-  start = locate(side.rows, row);
-  if (overlapping <= 1) return true;
-  bool own = true;
-#pragma unroll 1
-  for (int d = 0; d < side.rows.count; ++d) {
-    const auto [rest, index] = side.rows.digits[d].length.divide(row);
-    own &= !(overlapping >> (d + 1) & 1) || index >= side.overlaps[d + 1];
-    row = rest;
-  }
-  return own;
-}
-
-// Two tiles can round an output differently, so only the first stores what they share. Whole
-// vectors go first, and then the ends of each row.
+// Whole vectors go first, and then the ends of each row.
 __device__ inline void store_box(const BoxSide& side, int overlapping, uint32_t shared,
                                  char* target) {
-  const int shared_bytes = overlapping & 1 ? side.overlaps[0] : 0;
-  const int bytes = side.row_bytes - shared_bytes;
-  shared += shared_bytes;
-  target += shared_bytes;
-  const int lead = reinterpret_cast<uintptr_t>(target) % kSectorBytes;
-  const int turn = side.row_threads.value() * kVectorBytes;
-  Offsets start;
-#pragma unroll 1
-  for (int i = threadIdx.x; i < side.rows.size * side.row_threads.value(); i += blockDim.x) {
-    const auto [row, thread] = side.row_threads.divide(i);
-    if (!locate_own(side, overlapping, row, start)) continue;
-    int at = thread * kVectorBytes - ((start.from + lead) & (kSectorBytes - 1));
+  const int left_out = overlapping & 1 ? side.overlaps[0] : 0;
+  const int turn = side.row_threads.value() * kVectorBytes, bytes = side.row_bytes - left_out;
+  shared += left_out;
+  target = pinned(target + left_out);
+  for_rows(side, target, [&](ListedRow row, int at) {
     if (at < 0) at += turn;
-    char* const global = target + start.from;
+    if (row.in_buffer < 0) return;
 #pragma unroll 1
     for (; at <= bytes - kVectorBytes; at += turn)
-      __stcs(reinterpret_cast<uint4*>(global + at), *at_shared<uint4>(shared + start.to + at));
-  }
+      __stcs(reinterpret_cast<uint4*>(element_at(target, row.in_buffer + at)),
+             *at_shared<uint4>(shared + row.in_shared + at));
+  });
   if (!side.ragged) return;
 #pragma unroll 1
   for (int i = blockDim.x - 1 - threadIdx.x; i < 2 * side.rows.size; i += blockDim.x) {
-    if (!locate_own(side, overlapping, i / 2, start)) continue;
-    const int head = -(start.from + lead) & (kVectorBytes - 1);
+    const ListedRow row = listed_rows(side)[i / 2];
+    if (row.in_buffer < 0) continue;
+    char* const start = target + row.in_buffer;
+    const int head = -reinterpret_cast<uintptr_t>(start) % kVectorBytes;
     const int at = i % 2 ? head + (max(0, bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int begin = max(0, -at);
-    store_part<1>(target + start.from + at, at_shared<char>(shared + start.to + at), begin,
+    store_part<1>(start + at, at_shared<char>(shared + row.in_shared + at), begin,
                   min(bytes - at, kVectorBytes));
   }
 }

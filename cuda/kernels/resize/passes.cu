@@ -7,26 +7,35 @@
 namespace jaxops::resize {
 namespace {
 
-struct BoxStart {
-  int output = 0, input = 0;
-  bool moved_back = false;
-
-  __device__ explicit BoxStart(const BoxAxis& axis) {
-    if (axis.outputs == axis.taps.outputs && axis.inputs == axis.taps.inputs) return;
-    const int tile = axis.tiles.divide(axis.tiles_below.divide(blockIdx.x).quotient).remainder;
-    output = min(tile * axis.outputs, axis.taps.outputs - axis.outputs);
-    input = min(band_of(axis.taps, output).start, axis.taps.inputs - axis.inputs);
-    moved_back = output < tile * axis.outputs;
+__device__ inline void find_place(const PassesPlan& plan, BoxPlace& place) {
+  const char* input = plan.input;
+  char* output = plan.output;
+  int overlapping = 0;
+#pragma unroll 1
+  for (int a = 0, rest = blockIdx.x; a < plan.axis_count; ++a) {
+    const BoxAxis& axis = plan.axes[a];
+    place.starts[a] = {0, 0};
+    if (axis.outputs == axis.taps.outputs && axis.inputs == axis.taps.inputs) continue;
+    const auto [above, tile] = axis.tiles.divide(rest);
+    const int first = min(tile * axis.outputs, axis.taps.outputs - axis.outputs);
+    const int first_input = min(band_of(axis.taps, first).start, axis.taps.inputs - axis.inputs);
+    place.starts[a] = {first, first_input};
+    input += first_input * axis.input_stride;
+    output += first * axis.output_stride;
+    if (first < tile * axis.outputs) overlapping |= axis.overlap_bit;
+    rest = above;
   }
-};
+  place.input = input;
+  place.output = output;
+  place.overlapping = overlapping;
+}
 
 template <class W>
-__device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass) {
+__device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass, const BoxPlace& place) {
   const int items = axis.outputs * pass.tap_groups.value();
-  if (threadIdx.x >= items) return;
-  const BoxStart start(axis);
 #pragma unroll 1
   for (int i = threadIdx.x; i < items; i += blockDim.x) {
+    const auto start = place.starts[pass.axis];
     const auto [output, group] = pass.tap_groups.divide(i);
     const Band band = band_of(axis.taps, start.output + output);
     // The clamp matters only to a table that breaks its own description.
@@ -57,10 +66,7 @@ __device__ inline void run_pass(const BoxAxis& axis, const Pass& pass, uint32_t 
       const Sheets<In, Out, kSheets> sheets(axis, pass, chunk * kSheets * kSheetLines, from, to);
       const int first = part * pass.part_outputs, end = min(first + pass.part_outputs, axis.outputs);
       if constexpr (sizeof(T) < 4) {
-        if (kMultipliesFloats && pass.steps) {
-          sheets.multiply(first, end);
-          continue;
-        }
+        if (kMultipliesFloats && pass.steps && sheets.multiply(first, end)) continue;
       }
       sheets.add_taps(first, end);
     }
@@ -74,31 +80,26 @@ __device__ inline void run_pass(const BoxAxis& axis, const Pass& pass, uint32_t 
 template <class T>
 __global__ void __launch_bounds__(kMaxBoxThreads, 2) passes(const __grid_constant__ PassesPlan plan) {
   using W = Sum<T>;
-  const char* input = plan.input;
-  char* output = plan.output;
-  int overlapping = 0;
-#pragma unroll 1
-  for (int a = 0; a < plan.axis_count; ++a) {
-    const BoxStart start(plan.axes[a]);
-    input += start.input * plan.axes[a].input_stride;
-    output += start.output * plan.axes[a].output_stride;
-    if (start.moved_back) overlapping |= plan.axes[a].overlap_bit;
-  }
-  request_box(plan.from, input, plan.input_end);
+  BoxPlace& place = *at_shared<BoxPlace>(shared_address(plan.place_offset));
+  if (threadIdx.x == 0) find_place(plan, place);
+  list_rows(plan.from, 0);
+  __syncthreads();
+  request_box(plan.from, pinned(place.input), plan.input_end);
+  list_rows(plan.to, place.overlapping);
 #pragma unroll 1
   for (int p = 0; p < plan.pass_count; ++p)
-    stage_bands<W>(plan.axes[plan.passes[p].axis], plan.passes[p]);
+    stage_bands<W>(plan.axes[plan.passes[p].axis], plan.passes[p], place);
   commit_copies();
   await_copies<0>();
 
-  uint32_t from = shared_address(reinterpret_cast<uintptr_t>(input) % kVectorBytes);
+  uint32_t from = shared_address(reinterpret_cast<uintptr_t>(place.input) % kVectorBytes);
 #pragma unroll 1
   for (int p = 0; p < plan.pass_count; ++p) {
     const Pass& pass = plan.passes[p];
     const BoxAxis& axis = plan.axes[pass.axis];
     const bool last = p + 1 == plan.pass_count;
     const uint32_t to = shared_address(
-        pass.result_offset + (last ? reinterpret_cast<uintptr_t>(output) % kVectorBytes : 0));
+        pass.result_offset + (last ? reinterpret_cast<uintptr_t>(place.output) % kVectorBytes : 0));
     __syncthreads();
     if (std::is_same_v<T, W> || (p == 0 && last)) {
       run_pass<T, T, T>(axis, pass, from, to);
@@ -112,7 +113,7 @@ __global__ void __launch_bounds__(kMaxBoxThreads, 2) passes(const __grid_constan
     from = to;
   }
   __syncthreads();
-  store_box(plan.to, overlapping, from, output);
+  store_box(plan.to, place.overlapping, from, place.output);
 }
 
 cudaError_t launch_passes(PassesPlan plan, const Problem& problem, cudaStream_t stream) {

@@ -29,6 +29,7 @@ std::vector<Pass> ways_to_read(const Box& box, int axis, const Share& share) {
             share.part_groups * kGroupOutputs};
   pass.pair_taps = share.pair_taps;
   pass.steps = share.steps;
+  pass.in_pairs = share.in_pairs;
   std::vector<Pass> ways;
   if (!share.steps) {
     ways.push_back(pass);
@@ -89,12 +90,13 @@ bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole, const 
     if ((reach += (lengths[a] - 1) * stride) > INT_MAX - kMostRegionBytes) return false;
     side.rows.push(lengths[a], stride, placement.strides[a]);
   }
+  side.reach = reach;
   side.ragged = multiples % kVectorBytes;
 
   // A thread spreads its place over several vectors, while a row still has 16 threads.
   const int vectors = ceil_div(rows.row_bytes, kVectorBytes) + (multiples % kSectorBytes != 0);
   const int turns = std::max<int64_t>(1, std::min<int64_t>(ceil_div(rows.count * vectors, box.threads),
-                                                          vectors / KNOB(rt, 16)));
+                                                          vectors / KNOB(rt, 8)));
   side.row_threads = FastDivisor(round_up(ceil_div(vectors, turns), 2));
   return true;
 }
@@ -107,7 +109,7 @@ bool plan_tiles(const Box& box, PassesPlan& plan) {
   for (int a = 0, digit = 0; a < box.axis_count(); ++a) {
     const Taps& taps = box.axes[a];
     const int64_t tiles = ceil_div(taps.outputs, box.outputs[a]);
-    plan.axes[a] = {taps, FastDivisor(plan.launch.blocks), FastDivisor(tiles), box.outputs[a],
+    plan.axes[a] = {taps, FastDivisor(tiles), box.outputs[a],
                     box.inputs[a], 0, input_stride, output_stride};
     digit += a > row_axis && box.outputs[a] > 1;
     if (const int overlap = tiles * box.outputs[a] - taps.outputs) {
@@ -127,7 +129,8 @@ std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
   plan.pass_count = box.order.size();
   std::vector<std::vector<Pass>> ways;
   std::vector<std::vector<QuadInputs>> readings;
-  int table_bytes = 0;
+  const int listed_rows = box.rows(box.inputs, &Taps::inputs).count + box.rows(box.outputs, &Taps::outputs).count;
+  int table_bytes = sizeof(BoxPlace) + listed_rows * sizeof(ListedRow);
   Lengths lengths = box.inputs;
   for (int p = 0; p < plan.pass_count; ++p) {
     const int axis = box.order[p];
@@ -162,6 +165,10 @@ std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
     pass.starts_offset = end + outputs * pass.weight_pitch;
     end = round_up(pass.starts_offset + outputs * sizeof(int), kVectorBytes);
   }
+  plan.place_offset = end;
+  plan.from.list_offset = end + sizeof(BoxPlace);
+  plan.to.list_offset = plan.from.list_offset + plan.from.rows.size * sizeof(ListedRow);
+  end = plan.to.list_offset + plan.to.rows.size * sizeof(ListedRow);
   plan.microseconds = box_microseconds(box, layout->conflicts, device);
 #ifdef TUNING
   std::string s = features; s += " " + std::to_string(int(plan.microseconds)) + " #";
@@ -188,7 +195,7 @@ std::optional<PassesPlan> search(const Problem& problem, const DeviceLimits& dev
 const PassesPlan* plan_passes(const Problem& p, const DeviceLimits& device) {
   if (!on_vectors(p.input, p.output)) return nullptr;
   std::vector<int64_t> key = shape_key(p);
-  key.insert(key.end(), {device.multiprocessors, device.shared_bytes, KNOB(nth, -1), KNOB(threads, 0), KNOB(mma, 1), KNOB(rt, 0), KNOB(kept, 0)});
+  key.insert(key.end(), {device.multiprocessors, device.shared_bytes, KNOB(nth, -1), KNOB(threads, 0), KNOB(mma, 1), KNOB(rt, 0), KNOB(kept, 0), KNOB(pairs, 1)});
   const auto& plan = remembered(std::move(key), [&] { return search(p, device); });
 #ifdef TUNING
   if (plan) strcpy(features, plan->note);

@@ -25,10 +25,26 @@ constexpr int most_sheets(int element_bytes) { return element_bytes == 8 ? 2 : 4
 // One digit of a block's index. The last tile along an axis moves back until it fits.
 struct BoxAxis {
   Taps taps;
-  FastDivisor tiles_below, tiles;
+  FastDivisor tiles;
   int outputs, inputs;                  // Of a box.
   int overlap_bit;                      // Its place in BoxSide::overlaps, as a mask.
   int64_t input_stride, output_stride;  // Bytes.
+};
+
+// Where a block's box lies.
+struct alignas(16) BoxPlace {
+  const char* input;
+  char* output;
+  int overlapping;  // The overlap bits of the axes along which it moved back.
+  struct {
+    int output, input;
+  } starts[kMaxBoxAxes];
+};
+
+// Bytes from the box's first element.
+struct alignas(8) ListedRow {
+  int in_buffer;  // Negative if another tile stores it.
+  int in_shared;
 };
 
 // A box in one buffer: contiguous rows. Each lies in shared memory as far past a multiple of 16
@@ -36,7 +52,8 @@ struct BoxAxis {
 struct BoxSide {
   Digits<kMaxBoxAxes> rows;  // From the buffer to shared memory.
   FastDivisor row_threads;
-  int row_bytes;
+  int row_bytes, reach;
+  int list_offset;  // Bytes into shared memory.
   bool ragged;
   // What a tile that moved back shares with the one before it: bytes of a row, then each digit.
   int overlaps[kMaxBoxAxes];
@@ -55,6 +72,7 @@ struct Pass {
   // On tensor cores a group reads a window of inputs. The lanes of a quad start `lane_spacing`
   // apart, at `last_lane` at most, and each reads two inputs a step, `advance` apart.
   int steps;  // None without tensor cores.
+  bool in_pairs;  // Two groups share their one step.
   int last_window, lane_spacing, last_lane, advance;
   FastDivisor tap_groups;
   int weight_pitch;                                  // Bytes from one output's weights to the next's.
@@ -67,6 +85,7 @@ struct PassesPlan {
   char* output;
   LaunchShape launch;
   int axis_count, pass_count;
+  int place_offset;  // Bytes into shared memory.
   BoxSide from, to;
   Pass passes[kMaxAxes];
   BoxAxis axes[kMaxBoxAxes];  // Innermost first.

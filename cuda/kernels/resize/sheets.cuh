@@ -9,13 +9,20 @@
 namespace jaxops::resize {
 
 // A tensor core reads the first 11 bits of a float, so a float enters it as two.
+template <int N>
 struct Parts {
-  float high, low;
+  float high[N], low[N];
 };
 
-__device__ inline Parts parts_of(float value, uint32_t rounding) {
-  const float high = bit_cast<float>((bit_cast<uint32_t>(value) + rounding) & 0xffffe000);
-  return {high, value - high};
+template <int N>
+__device__ inline Parts<N> parts_of(const float (&values)[N], uint32_t rounding) {
+  Parts<N> parts;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    parts.high[i] = bit_cast<float>((bit_cast<uint32_t>(values[i]) + rounding) & 0xffffe000);
+    parts.low[i] = values[i] - parts.high[i];
+  }
+  return parts;
 }
 
 // Offsets along the axis only ever advance by a constant. They then stay in uniform registers, and
@@ -51,23 +58,58 @@ class Sheets {
     for_groups(first, end, [&](int group, Sums& sums) { sum_pair(group, sums); });
   }
 
-  // Zero weights spread a NaN or an infinity to all of a line's group, which is then summed again.
-  __device__ void multiply(int first, int end) const {
+  // False if a sum is not finite. Zero weights have then spread it to all of that line's group.
+  __device__ bool multiply(int first, int end) const {
     const int own = pinned(own_input());
     // A lane that moved back to stay in the window drops what it then repeats.
-    const int repeated = pinned(in_quad() * pass_.lane_spacing - own);
-    for_groups(first, end, [&](int group, Sums& sums) {
-      multiply_group(group, own, repeated, sums);
-      if constexpr (!std::is_integral_v<In> && !std::is_integral_v<Out>) {
-        bool finite = true;
+    const Lane lane{own, static_cast<int>(pinned(in_quad() * pass_.lane_spacing))};
+    bool finite = true;
+    if (pass_.in_pairs) {
+      multiply_pairs(first, end, lane, finite);
+    } else {
+      for_groups(first, end, [&](int group, Sums& sums) {
+        multiply_group(group, lane, sums);
 #pragma unroll
-        for (int i = 0; i < kLines; ++i) finite &= fabsf(sums[i][0]) < INFINITY;
-        if (!finite) sum_pair(group, sums);
-      }
-    });
+        for (int i = 0; i < kLines; ++i) finite &= is_finite(sums[i][0]);
+      });
+    }
+    __syncwarp();
+    return finite;
   }
 
  private:
+  // Inputs from the start of a window.
+  struct Lane {
+    int first_read, first_counted;
+  };
+
+  // This lane's weights for one group, two for each step.
+  class GroupWeights {
+   public:
+    __device__ GroupWeights(const Sheets& sheets, int group, int window, const Lane& lane) {
+      const int quad = threadIdx.x % kWarp / 4, output = min(group + quad, sheets.axis_.outputs - 1);
+      const int start = sheets.start_of(output) - window;
+      const int dropped = max(0, lane.first_counted - start);
+      weights_ = pinned(sheets.weights_of(output) + dropped * sizeof(W));
+      end_ = pinned(max(0, sheets.axis_.taps.width - dropped) * sizeof(W));
+      tap_ = (lane.first_read - start - dropped) * sizeof(W);
+      advance_ = sheets.pass_.advance * sizeof(W);
+    }
+
+    __device__ Parts<2> next() {
+      const float values[] = {weight(weights_, tap_, end_), weight(weights_, tap_ + advance_, end_)};
+      tap_ += 2 * advance_;
+      return parts_of(values, 0x1000);
+    }
+
+   private:
+    uint32_t weights_, tap_, end_, advance_;
+  };
+
+  __device__ static bool is_finite(float sum) {
+    return std::is_integral_v<In> || std::is_integral_v<Out> || fabsf(sum) < INFINITY;
+  }
+
   __device__ static int in_quad() { return threadIdx.x % 4; }
 
   __device__ int own_input() const { return min(in_quad() * pass_.lane_spacing, pass_.last_lane); }
@@ -145,42 +187,72 @@ class Sheets {
     } while ((offset += stride) < end);
   }
 
-  // Narrow types have 11 bits or fewer. The small terms go first, since a tensor core truncates.
-  __device__ void multiply_group(int group, int own, int repeated, Sums& sums) const {
-    const int output = min(group + static_cast<int>(threadIdx.x % kWarp / 4), axis_.outputs - 1);
-    const int start = start_of(output), first = min(start_of(group), pass_.last_window);
-    const int dropped = max(0, first + own + repeated - start);
-    const uint32_t weights = pinned(weights_of(output) + dropped * sizeof(W));
-    const uint32_t last_tap = pinned(max(0, axis_.taps.width - dropped) * sizeof(W));
-    uint32_t tap = (first + own - start - dropped) * sizeof(W);
-    const int advance = pass_.advance * pass_.stride.from, tap_advance = pass_.advance * sizeof(W);
-    int offset = from_lane(first * pass_.stride.from, 0);
+  // One step of one sheet. Narrow types have 11 bits or fewer, and no low part.
+  __device__ Parts<4> load_step(int sheet, int offset, int advance) const {
+    Parts<4> step;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) step.high[i] = load(from_[2 * sheet + i % 2] + (offset + i / 2 * advance));
+    return sizeof(In) == 4 ? parts_of(step.high, 0) : step;
+  }
+
+  // The small terms go first, since a tensor core truncates.
+  __device__ static void add_step(float (&sums)[4], const Parts<4>& step, const Parts<2>& weights) {
+    add_matrix_product(sums, step.high, weights.low);
+    if (sizeof(In) == 4) add_matrix_product(sums, step.low, weights.high);
+    add_matrix_product(sums, step.high, weights.high);
+  }
+
+  __device__ void multiply_group(int group, const Lane& lane, Sums& sums) const {
+    const int window = min(start_of(group), pass_.last_window);
+    GroupWeights weights(*this, group, window, lane);
+    const int advance = pass_.advance * pass_.stride.from;
+    int offset = from_lane(window * pass_.stride.from, 0);
     const int end = offset + 2 * pass_.steps * advance;
-    const auto add_step = [&](bool is_first) {
-      const Parts parts[] = {parts_of(weight(weights, tap, last_tap), 0x1000),
-                             parts_of(weight(weights, tap + tap_advance, last_tap), 0x1000)};
+    const auto take_step = [&](bool is_first) {
+      const Parts<2> parts = weights.next();
 #pragma unroll
       for (int s = 0; s < kSheets; ++s) {
-        float high[4], low[4], result[4];
+        float sheet[4];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float value = load(from_[2 * s + i % 2] + (offset + i / 2 * advance));
-          high[i] = sizeof(In) == 4 ? parts_of(value, 0).high : value;
-          low[i] = value - high[i];
-          result[i] = is_first ? 0 : sums[2 * s + i / 2][i % 2];
-        }
-        add_matrix_product(result, high, {parts[0].low, parts[1].low});
-        if (sizeof(In) == 4) add_matrix_product(result, low, {parts[0].high, parts[1].high});
-        add_matrix_product(result, high, {parts[0].high, parts[1].high});
+        for (int i = 0; i < 4; ++i) sheet[i] = is_first ? 0 : sums[2 * s + i / 2][i % 2];
+        add_step(sheet, load_step(s, offset, advance), parts);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) sums[2 * s + i / 2][i % 2] = result[i];
+        for (int i = 0; i < 4; ++i) sums[2 * s + i / 2][i % 2] = sheet[i];
       }
-      tap += 2 * tap_advance;
       offset += 2 * advance;
     };
-    add_step(true);
+    take_step(true);
 #pragma unroll 1
-    while (offset < end) add_step(false);
+    while (offset < end) take_step(false);
+  }
+
+  __device__ void multiply_pairs(int first, int end, const Lane& lane, bool& finite) const {
+    const int stride = pass_.stride.to, advance = pass_.advance * pass_.stride.from;
+#pragma unroll 1
+    for (int group = first, place = first * stride; group < end;
+         group += 2 * kGroupOutputs, place += 2 * kGroupOutputs * stride) {
+      const int window = min(start_of(group), pass_.last_window), left = end - group - 2 * in_quad();
+      const Parts<2> weights[] = {GroupWeights(*this, group, window, lane).next(),
+                                  GroupWeights(*this, group + kGroupOutputs, window, lane).next()};
+      const int offset = from_lane(window * pass_.stride.from, 0);
+#pragma unroll
+      for (int s = 0; s < kSheets; ++s) {
+        const Parts<4> step = load_step(s, offset, advance);
+#pragma unroll
+        for (int g = 0; g < 2; ++g) {
+          float sheet[4] = {};
+          add_step(sheet, step, weights[g]);
+          if (g == 0) finite &= is_finite(sheet[0]) & is_finite(sheet[2]);
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            const int output = g * kGroupOutputs + i % 2;
+            Out* const result = at_shared<Out>(to_[2 * s + i / 2] + (place + output * stride));
+            const Out value = round_to<Out, 1>(sheet + i).at[0];
+            if (output < left) *result = value;
+          }
+        }
+      }
+    }
   }
 
   const BoxAxis& axis_;
