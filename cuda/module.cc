@@ -8,6 +8,8 @@ NB_MODULE(_cuda, module) {
   module.def("handlers", [] {
     nb::dict handlers;
     handlers["jaxops_resize_v1"] = nb::capsule(reinterpret_cast<void*>(jaxops_resize_v1));
+    handlers["jaxops_resize_stage_v1"] =
+        nb::capsule(reinterpret_cast<void*>(jaxops_resize_stage_v1));
     handlers["jaxops_resize_line_v1"] = nb::capsule(reinterpret_cast<void*>(jaxops_resize_line_v1));
     handlers["jaxops_cumsum_v1"] = nb::capsule(reinterpret_cast<void*>(jaxops_cumsum_v1));
     handlers["jaxops_copy_v1"] = nb::capsule(reinterpret_cast<void*>(jaxops_copy_v1));

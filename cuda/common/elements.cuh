@@ -162,13 +162,13 @@ __device__ inline Pack<T, N> round_to(const Sum<T>* values) {
   return pack;
 }
 
-template <class T, int N>
-__device__ inline Pack<T, N> narrow(const Sum<T>* values) {
+template <class T, int N, class Out = T>
+__device__ inline Pack<Out, N> narrow(const Sum<T>* values) {
   Sum<T> gained[N];
 #pragma unroll
   for (int i = 0; i < N; ++i)
     gained[i] = kNarrowGain<T> == 1 ? values[i] : kNarrowGain<T> * values[i];
-  return round_to<T, N>(gained);
+  return round_to<Out, N>(gained);
 }
 
 }  // namespace jaxops

@@ -1,6 +1,5 @@
 """The CUDA back end: packs a plan's tables for the `jaxops_resize_v1` custom call."""
 
-import math
 from typing import Any
 
 import jax
@@ -9,23 +8,15 @@ import numpy as np
 from jaxops._core.backends import EXPORTING
 from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
 from jaxops._resize import cuda_line
+from jaxops._resize.cuda_stages import stages_of
 from jaxops._resize.plan import AxisPlan, ResizePlan, have_room, require_room_for, tables_built_once
 from jaxops._resize.table import Fold, Table, chunks
 
 TARGET = "jaxops_resize_v1"
-AXES_PER_CALL = 3
-# The tiled kernels sum at most this many rows into one. Beyond it, two calls are far faster.
-MOST_ROWS_SUMMED = 640
+STAGE_TARGET = "jaxops_resize_stage_v1"
 TAP_GROUP = 4
-_SUMMED_BY_KERNELS = {
-    "uint8",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-}
+_NARROW = {"uint8", "float16", "bfloat16"}
+_WIDE = {"float32", "float64", "complex64", "complex128"}
 
 
 def _description(table: Table) -> list[int]:
@@ -78,37 +69,39 @@ def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dic
     return (starts, weights), attributes
 
 
-def _axes_per_call(plan: ResizePlan) -> int:
-    is_volume = len(plan.axes) == AXES_PER_CALL and not plan.moves_bits
-    if is_volume and math.prod(axis.table().width for axis in plan.axes[:2]) > MOST_ROWS_SUMMED:
-        return AXES_PER_CALL - 1
-    return AXES_PER_CALL
+def _call_with_tables(x: jax.Array, plan: ResizePlan, dtype: np.dtype) -> jax.Array:
+    operands, attributes = pack(plan, x.dtype)
+    result = jax.ShapeDtypeStruct(plan.output_shape(x.shape), dtype)
+    target = TARGET if dtype == x.dtype else STAGE_TARGET
+    return jax.ffi.ffi_call(target, result)(x, *operands, **attributes)
 
 
-def _call_kernels(x: jax.Array, plan: ResizePlan, axes_per_call: int) -> jax.Array:
-    # Shrinking first keeps what passes between the calls small.
-    axes = sorted(plan.axes, key=lambda a: a.outputs / a.inputs)
-    for first in range(0, len(axes), axes_per_call):
-        part = ResizePlan.of(axes[first : first + axes_per_call])
-        result = jax.ShapeDtypeStruct(part.output_shape(x.shape), x.dtype)
-        if not _keeps_to_tables(part) and (
-            attributes := cuda_line.attributes_if_preferred(x, part)
+def _call_in_turn(x: jax.Array, stages: list[ResizePlan]) -> jax.Array:
+    for plan in stages:
+        if not _keeps_to_tables(plan) and (
+            attributes := cuda_line.attributes_if_preferred(x, plan)
         ):
+            result = jax.ShapeDtypeStruct(plan.output_shape(x.shape), x.dtype)
             x = jax.ffi.ffi_call(cuda_line.TARGET, result)(x, **attributes)
         else:
-            operands, attributes = pack(part, x.dtype)
-            x = jax.ffi.ffi_call(TARGET, result)(x, *operands, **attributes)
+            x = _call_with_tables(x, plan, x.dtype)
     return x
 
 
 @tables_built_once()
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
-    per_call = _axes_per_call(plan)
+    name = x.dtype.name
+    # Whoever exports must name each target, so an export converts its narrow types itself.
+    converts_in_calls = name in _NARROW and not EXPORTING.get()
+    stages = stages_of(plan, x.dtype, may_stage=converts_in_calls or name in _WIDE)
     if plan.moves_bits:
         # XLA packs narrower types several to a byte.
-        direct = bit_width(x.dtype) >= 8
-    else:
-        direct = x.dtype.name in _SUMMED_BY_KERNELS and len(plan.axes) <= per_call
-    if direct:
-        return _call_kernels(x, plan, per_call)
-    return rounded_once(lambda x: _call_kernels(x.astype(sum_dtype(x.dtype)), plan, per_call), x)
+        if bit_width(x.dtype) >= 8:
+            return _call_in_turn(x, stages)
+    elif name in _WIDE or (name in _NARROW and len(stages) == 1):
+        return _call_in_turn(x, stages)
+    elif converts_in_calls and all(have_room(_stored_axes(stage)) for stage in stages):
+        first, *middle, last = stages
+        sums = _call_in_turn(_call_with_tables(x, first, sum_dtype(x.dtype)), middle)
+        return _call_with_tables(sums, last, x.dtype)
+    return rounded_once(lambda x: _call_in_turn(x.astype(sum_dtype(x.dtype)), stages), x)

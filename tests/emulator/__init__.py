@@ -17,6 +17,7 @@ BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" /
 LIBRARY = BUILD / "emulator.so"
 TARGETS = [
     "jaxops_resize_v1",
+    "jaxops_resize_stage_v1",
     "jaxops_resize_line_v1",
     "jaxops_cumsum_v1",
     "jaxops_copy_v1",

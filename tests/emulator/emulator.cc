@@ -185,7 +185,8 @@ void add_matrix_product(float (&sums)[4], const float (&a)[4], const float (&b)[
     memcpy(&value, &bits, sizeof bits);
     return value;
   };
-  for (int n = 0; n < 4; ++n) left[turn][i + n % 2 * 8][j + n / 2 * 4] = first_bits(a[n], ~0u << 13);
+  for (int n = 0; n < 4; ++n)
+    left[turn][i + n % 2 * 8][j + n / 2 * 4] = first_bits(a[n], ~0u << 13);
   for (int n = 0; n < 2; ++n) right[turn][i][j + n * 4] = first_bits(b[n], ~0u << 13);
   __syncwarp();
   for (int n = 0; n < 4; ++n) {

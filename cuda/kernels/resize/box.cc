@@ -12,19 +12,25 @@ namespace {
 constexpr int kResidentThreads = 2 * kMaxBoxThreads;
 constexpr int kReservedBytes = 1024;  // Of shared memory, for each block.
 
+// Laying a box out is slow, so the search assumes its conflicts and keeps only a few.
+constexpr double kUsualConflicts = 1.3;
+constexpr size_t kKeptBoxes = 6;
+
 // With a little room for the padding against bank conflicts.
 bool fits(const Box& box) {
   const auto bytes_of = [&](const BoxRows& rows) {
     return rows.count * (rows.row_bytes + 1.5 * kVectorBytes) + kSectorBytes;
   };
-  const BoxRows from = box.rows(box.inputs, &Taps::inputs), to = box.rows(box.outputs, &Taps::outputs);
+  const BoxRows from = box.rows(box.inputs, &Taps::inputs),
+                to = box.rows(box.outputs, &Taps::outputs);
   double regions[2] = {bytes_of(from), 0};
   double tables = 2 * kLineBytes + (from.count + to.count) * sizeof(ListedRow);
   Lengths lengths = box.inputs;
   for (size_t p = 0; p < box.order.size(); ++p) {
     const int axis = box.order[p];
     lengths[axis] = box.outputs[axis];
-    tables += lengths[axis] * (4.0 + round_up(box.axes[axis].width * 1.1, kTapGroup) * box.sum_bytes);
+    tables +=
+        lengths[axis] * (4.0 + round_up(box.axes[axis].width * 1.1, kTapGroup) * box.sum_bytes);
     double& region = regions[(p + 1) % 2];
     region = std::max(region, p + 1 == box.order.size() ? bytes_of(to)
                                                         : 1.08 * box.size(lengths) * box.sum_bytes);
@@ -46,9 +52,13 @@ std::vector<int> lengths_to_try(const Box& box, int axis, double factor) {
   const Taps& taps = box.axes[axis];
   const int unit = taps.starts ? kGroupOutputs : axis == 0 ? kSectorBytes / box.element_bytes : 1;
   const int most = std::min(taps.outputs, kMostRegionBytes);
+  const auto next = [&](int wanted) -> int {
+    if (wanted < unit) return 2 * wanted;
+    return round_up(std::max<int>(wanted * factor, wanted + 1), unit);
+  };
   std::vector<int> lengths;
   for (int wanted = axis == 0 ? std::max(8, unit) : 1; lengths.empty() || lengths.back() < most;
-       wanted = wanted < unit ? 2 * wanted : round_up(wanted * factor, unit) + unit * (wanted * factor < wanted + 1)) {
+       wanted = next(wanted)) {
     const int length = even_part(taps.outputs, wanted);
     const int aligned = std::min<int64_t>(taps.outputs, round_up(length, wanted < unit ? 1 : unit));
     const int chosen = axis <= 1 ? aligned : length;
@@ -63,12 +73,12 @@ struct Search {
   std::vector<std::pair<double, Box>> best;
 
   void keep(const Box& box) {
-    const size_t kept = KNOB(kept, 6);
-    const double time = box_microseconds(box, 1.3, device);
-    if (best.size() == kept && time >= best.back().first) return;
-    best.emplace(std::find_if(best.begin(), best.end(), [&](const auto& b) { return time < b.first; }),
-                 time, box);
-    if (best.size() > kept) best.pop_back();
+    const double time = box_microseconds(box, kUsualConflicts, device);
+    if (best.size() == kKeptBoxes && time >= best.back().first) return;
+    best.emplace(
+        std::find_if(best.begin(), best.end(), [&](const auto& b) { return time < b.first; }), time,
+        box);
+    if (best.size() > kKeptBoxes) best.pop_back();
   }
 
   // The axes from `axis` on have their least lengths, before and after.
@@ -85,7 +95,8 @@ struct Search {
       extend(box, axis, choices[i]);
       keep(box);
       double blocks = 1;
-      for (int a = 0; a < box.axis_count(); ++a) blocks *= ceil_div(box.axes[a].outputs, box.outputs[a]);
+      for (int a = 0; a < box.axis_count(); ++a)
+        blocks *= ceil_div(box.axes[a].outputs, box.outputs[a]);
       if (i + 3 <= count && blocks > 8 * device.multiprocessors) break;
     }
     extend(box, axis, choices[0]);
@@ -101,7 +112,7 @@ int64_t Box::size(const Lengths& lengths) const {
 }
 
 BoxRows Box::rows(const Lengths& lengths, int Taps::* whole) const {
-  BoxRows rows{0, element_bytes * int64_t{lengths[0]}, 1};
+  BoxRows rows{0, bytes_of(whole) * int64_t{lengths[0]}, 1};
   for (int a = 1; a < axis_count(); ++a) {
     // Rows of whole sectors lose nothing by lying apart, and would meet on the same banks.
     const bool collide = rows.row_bytes % (2 * kSectorBytes) == 0;
@@ -117,7 +128,7 @@ std::vector<Box> choose_boxes(const Problem& problem, const DeviceLimits& device
   // Bits pass as bytes with a weight of 1.
   const bool moves_bits = problem.element == Element::kBits;
   const int element_bytes = moves_bits ? 1 : problem.element_bytes;
-  Box box{{}, element_bytes, sum_bytes(element_bytes)};
+  Box box{{}, element_bytes, sum_bytes(element_bytes), problem.stage};
   const auto add_untouched = [&](int64_t length) {
     if (length > 1) box.axes.push_back(Taps::identity(std::min(length, kMaxIndex)));
     return length < kMaxIndex;
@@ -132,11 +143,13 @@ std::vector<Box> choose_boxes(const Problem& problem, const DeviceLimits& device
   Search search{device};
   for (int a = 0; a < box.axis_count(); ++a) {
     const bool outermost = a + 1 == box.axis_count();
-    search.lengths.push_back(lengths_to_try(box, a, outermost ? 1.15 : box.axis_count() > 5 ? 2.5 : 1.3));
+    search.lengths.push_back(lengths_to_try(box, a,
+                                            outermost              ? 1.15
+                                            : box.axis_count() > 5 ? 2.5
+                                                                   : 1.3));
     extend(box, a, search.lengths[a][0]);
   }
   for (box.threads = 128; box.threads <= kMaxBoxThreads; box.threads *= 2) {
-    if (KNOB(threads, box.threads) != box.threads) continue;
     box.shared_bytes =
         (device.shared_bytes + kReservedBytes) / (kResidentThreads / box.threads) - kReservedBytes;
     do {

@@ -30,11 +30,16 @@ struct Share {
 struct Box {
   std::vector<Taps> axes;  // Innermost first. Untouched ones have identity taps.
   int element_bytes, sum_bytes;
+  Stage stage;
   int threads, shared_bytes;  // That a block may have.
   Lengths inputs, outputs;
   std::vector<int> order;  // The resized axes.
 
   int axis_count() const { return axes.size(); }
+  int bytes_of(int Taps::* whole) const {
+    return stage == (whole == &Taps::inputs ? Stage::kLast : Stage::kFirst) ? sum_bytes
+                                                                            : element_bytes;
+  }
   int64_t size(const Lengths& lengths) const;
   BoxRows rows(const Lengths& lengths, int Taps::* whole) const;
 

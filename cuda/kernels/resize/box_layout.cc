@@ -19,50 +19,53 @@ struct Visit {
 };
 
 // The input, the output, or an intermediate.
-struct Stage {
+struct Array {
   Lengths lengths;
   int element_bytes;
   int Taps::* whole;  // Null for an intermediate.
   double room;
 };
 
-double cost_of(const Visit& visit, const Stage& stage, const Placement& placement) {
+double cost_of(const Visit& visit, const Array& array, const Placement& placement) {
   std::vector<int64_t> addresses;
   addresses.reserve(kSamples * kWarp);
   for (int i = 0; i < kSamples * kQuads; ++i) {
-    int line = i / kQuads * 3 * kQuads + i % kQuads, address = i / kQuads * placement.strides[visit.axis];
+    int line = i / kQuads * 3 * kQuads + i % kQuads,
+        address = i / kQuads * placement.strides[visit.axis];
     for (const int a : visit.line_axes) {
-      address += line % stage.lengths[a] * placement.strides[a];
-      line /= stage.lengths[a];
+      address += line % array.lengths[a] * placement.strides[a];
+      line /= array.lengths[a];
     }
     for (const int k : visit.along)
-      addresses.push_back(address + std::min(k, stage.lengths[visit.axis] - 1) * placement.strides[visit.axis]);
+      addresses.push_back(address + std::min(k, array.lengths[visit.axis] - 1) *
+                                        placement.strides[visit.axis]);
   }
-  return visit.accesses * bank_passes(std::move(addresses), stage.element_bytes) / kSamples;
+  return visit.accesses * bank_passes(std::move(addresses), array.element_bytes) / kSamples;
 }
 
 // `pads` count elements for an intermediate, and otherwise vectors.
-Placement place(const Box& box, const Stage& stage, int fastest, const Lengths& pads) {
+Placement place(const Box& box, const Array& array, int fastest, const Lengths& pads) {
   Placement placement{};
-  if (!stage.whole) {
-    placement.strides[fastest] = stage.element_bytes;
-    placement.bytes = stage.lengths[fastest] * stage.element_bytes;
+  if (!array.whole) {
+    placement.strides[fastest] = array.element_bytes;
+    placement.bytes = array.lengths[fastest] * array.element_bytes;
     for (int a = 0; a < box.axis_count(); ++a) {
       if (a == fastest) continue;
-      placement.strides[a] = placement.bytes + pads[a] * stage.element_bytes;
-      placement.bytes += (stage.lengths[a] - 1) * placement.strides[a];
+      placement.strides[a] = placement.bytes + pads[a] * array.element_bytes;
+      placement.bytes += (array.lengths[a] - 1) * placement.strides[a];
     }
     return placement;
   }
-  const BoxRows rows = box.rows(stage.lengths, stage.whole);
+  const BoxRows rows = box.rows(array.lengths, array.whole);
   // Loads run over both ends of a row, and must not meet those of the next.
   placement.bytes = rows.row_bytes + kVectorBytes - 1;
-  int64_t stride = stage.element_bytes;
-  for (int a = 0; a < box.axis_count(); stride *= box.axes[a++].*stage.whole) {
-    placement.strides[a] = a <= rows.row_axis ? stride
-                                              : placement.bytes + pads[a] * kVectorBytes +
-                                                    ((stride - placement.bytes) & (kVectorBytes - 1));
-    if (a > rows.row_axis) placement.bytes += (stage.lengths[a] - 1) * placement.strides[a];
+  int64_t stride = array.element_bytes;
+  for (int a = 0; a < box.axis_count(); stride *= box.axes[a++].*array.whole) {
+    placement.strides[a] = a <= rows.row_axis
+                               ? stride
+                               : placement.bytes + pads[a] * kVectorBytes +
+                                     ((stride - placement.bytes) & (kVectorBytes - 1));
+    if (a > rows.row_axis) placement.bytes += (array.lengths[a] - 1) * placement.strides[a];
   }
   placement.bytes += kVectorBytes;
   return placement;
@@ -73,7 +76,7 @@ struct Placed {
   double cost = INFINITY;
 };
 
-Placed best_placement(const Box& box, const Stage& stage, const std::vector<Visit>& visits) {
+Placed best_placement(const Box& box, const Array& array, const std::vector<Visit>& visits) {
   std::vector<int> candidates;
   for (const Visit& visit : visits) {
     candidates.push_back(visit.axis);
@@ -81,31 +84,32 @@ Placed best_placement(const Box& box, const Stage& stage, const std::vector<Visi
   }
   std::sort(candidates.begin(), candidates.end());
   candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
-  const int row_axis = stage.whole ? box.rows(stage.lengths, stage.whole).row_axis : -1;
+  const int row_axis = array.whole ? box.rows(array.lengths, array.whole).row_axis : -1;
   double least_possible = 0;
-  for (const Visit& visit : visits) least_possible += visit.accesses * std::max(1, stage.element_bytes / 4);
+  for (const Visit& visit : visits)
+    least_possible += visit.accesses * std::max(1, array.element_bytes / 4);
 
   Placed best;
   for (const int fastest : candidates) {
     Lengths pads{};
     Placed current;
     const auto try_pads = [&](const Lengths& tried) {
-      Placed placed{place(box, stage, fastest, tried), 0};
-      if (placed.placement.bytes > stage.room) return false;
-      for (const Visit& visit : visits) placed.cost += cost_of(visit, stage, placed.placement);
+      Placed placed{place(box, array, fastest, tried), 0};
+      if (placed.placement.bytes > array.room) return false;
+      for (const Visit& visit : visits) placed.cost += cost_of(visit, array, placed.placement);
       if (placed.cost < current.cost) current = placed, pads = tried;
       return true;
     };
     if (!try_pads(pads)) continue;
     for (int a = row_axis + 1; a < box.axis_count(); ++a) {
-      if (stage.lengths[a] == 1 || (!stage.whole && a == fastest)) continue;
+      if (array.lengths[a] == 1 || (!array.whole && a == fastest)) continue;
       Lengths tried = pads;
-      for (tried[a] = 1; tried[a] < (stage.whole ? 6 : 16); ++tried[a]) {
+      for (tried[a] = 1; tried[a] < (array.whole ? 6 : 16); ++tried[a]) {
         if (current.cost <= least_possible || !try_pads(tried)) break;
       }
     }
     if (current.cost < best.cost) best = current;
-    if (stage.whole || best.cost <= least_possible) break;
+    if (array.whole || best.cost <= least_possible) break;
   }
   return best;
 }
@@ -123,25 +127,25 @@ std::vector<int> line_axes(const Box& box, int pass, int lead) {
 std::optional<Layout> lay_out(const Box& box, const std::vector<std::vector<QuadInputs>>& readings,
                               int room) {
   const int passes = box.order.size();
-  std::vector<Stage> stages{{box.inputs, box.element_bytes, &Taps::inputs}};
+  std::vector<Array> arrays{{box.inputs, box.bytes_of(&Taps::inputs), &Taps::inputs}};
   for (const int axis : box.order) {
-    stages.push_back({stages.back().lengths, box.sum_bytes, nullptr});
-    stages.back().lengths[axis] = box.outputs[axis];
+    arrays.push_back({arrays.back().lengths, box.sum_bytes, nullptr});
+    arrays.back().lengths[axis] = box.outputs[axis];
   }
-  stages.back() = {box.outputs, box.element_bytes, &Taps::outputs};
+  arrays.back() = {box.outputs, box.bytes_of(&Taps::outputs), &Taps::outputs};
 
   // What is left over goes to the regions by their size, and by half to an intermediate's.
   double regions[2] = {}, claims[2] = {};
   for (int s = 0; s <= passes; ++s) {
-    const double bytes = place(box, stages[s], 0, {}).bytes;
+    const double bytes = place(box, arrays[s], 0, {}).bytes;
     regions[s % 2] = std::max(regions[s % 2], bytes);
-    claims[s % 2] = std::max(claims[s % 2], stages[s].whole ? bytes / 2 : bytes);
+    claims[s % 2] = std::max(claims[s % 2], arrays[s].whole ? bytes / 2 : bytes);
   }
   const double spare = room - 2 * kVectorBytes - regions[0] - regions[1];
   if (spare < 0) return std::nullopt;
   for (int s = 0; s <= passes; ++s) {
-    stages[s].room = std::min<double>(kMostRegionBytes,
-                                      regions[s % 2] + spare * claims[s % 2] / (claims[0] + claims[1]));
+    arrays[s].room = std::min<double>(
+        kMostRegionBytes, regions[s % 2] + spare * claims[s % 2] / (claims[0] + claims[1]));
   }
 
   // The best layout up to each pass, for each of its leads.
@@ -154,17 +158,18 @@ std::optional<Layout> lay_out(const Box& box, const std::vector<std::vector<Quad
   double accesses = 0;
   for (int p = 0; p <= passes; ++p) {
     std::vector<Partial> extended;
-    const auto extend = [&](int lead, const std::vector<std::vector<Visit>>& ways, std::vector<Visit> writes) {
+    const auto extend = [&](int lead, const std::vector<std::vector<Visit>>& ways,
+                            std::vector<Visit> writes) {
       Partial best{{}, INFINITY, std::move(writes)};
       for (const Partial& partial : partials) {
         for (size_t way = 0; way < ways.size(); ++way) {
           std::vector<Visit> visits = partial.writes;
           visits.insert(visits.end(), ways[way].begin(), ways[way].end());
-          const Placed placed = best_placement(box, stages[p], visits);
+          const Placed placed = best_placement(box, arrays[p], visits);
           if (partial.cost + placed.cost >= best.cost) continue;
           best.cost = partial.cost + placed.cost;
           best.layout = partial.layout;
-          best.layout.stages[p] = placed.placement;
+          best.layout.arrays[p] = placed.placement;
           if (p < passes) best.layout.leads[p] = lead, best.layout.readings[p] = way;
         }
       }
@@ -174,13 +179,16 @@ std::optional<Layout> lay_out(const Box& box, const std::vector<std::vector<Quad
       extend(0, {{}}, {});
     } else {
       const int axis = box.order[p];
-      const Share share = box.share(p, stages[p + 1].lengths);
-      const double stores = ceil_div(box.outputs[axis], kGroupOutputs) * share.chunks * share.sheets * 4.0;
-      const double loads = stores * (share.in_pairs ? 0.5 : share.steps ? share.steps : share.pair_taps / 2.0);
+      const Share share = box.share(p, arrays[p + 1].lengths);
+      const double stores =
+          ceil_div(box.outputs[axis], kGroupOutputs) * share.chunks * share.sheets * 4.0;
+      const double loads = stores * (share.in_pairs ? 0.5
+                                     : share.steps  ? share.steps
+                                                    : share.pair_taps / 2.0);
       accesses += loads + stores;
       for (int lead = 0; lead < box.axis_count(); ++lead) {
         // The pass's own axis stands for the natural order.
-        if (lead != axis && (stages[p].lengths[lead] < kQuads / 2 || lead == (axis == 0))) continue;
+        if (lead != axis && (arrays[p].lengths[lead] < kQuads / 2 || lead == (axis == 0))) continue;
         const std::vector<int> axes = line_axes(box, p, lead);
         std::vector<std::vector<Visit>> ways;
         for (const QuadInputs& along : readings[p]) ways.push_back({{axes, axis, along, loads}});

@@ -16,14 +16,14 @@ struct Placement {
 using QuadInputs = std::array<int, 4>;
 
 struct Layout {
-  std::array<Placement, kMaxAxes + 1> stages;  // The input, and the result of each pass.
-  std::array<int, kMaxAxes> leads;             // The axis along which a pass's lines are neighbours.
-  std::array<int, kMaxAxes> readings;          // An index into the pass's ways to read.
-  double conflicts;                            // Passes through shared memory for each access.
+  std::array<Placement, kMaxAxes + 1> arrays;  // The input, and the result of each pass.
+  std::array<int, kMaxAxes> leads;     // The axis along which a pass's lines are neighbours.
+  std::array<int, kMaxAxes> readings;  // An index into the pass's ways to read.
+  double conflicts;                    // Passes through shared memory for each access.
 
   // The passes go back and forth between two regions.
   int region_bytes(int region) const {
-    return round_up(std::max(stages[region].bytes, stages[region + 2].bytes), kVectorBytes);
+    return round_up(std::max(arrays[region].bytes, arrays[region + 2].bytes), kVectorBytes);
   }
 };
 

@@ -47,32 +47,41 @@ __device__ inline void for_each_site(const DirectPlan& plan, Visit visit) {
   }
 }
 
-template <class T>
-__global__ void __launch_bounds__(kDirectThreads) direct(const DirectPlan plan) {
-  using W = Sum<T>;
+template <class In, class Out>
+__device__ inline void sum_sites(const DirectPlan& plan) {
+  using W = Sum<In>;
   const Geometry& g = plan.geometry;
-  const auto sum_along = [](const Axis& axis, int entry, W gain, const T* first, auto term) {
+  const auto sum_along = [](const Axis& axis, int entry, W gain, const In* first, auto term) {
     W sum = 0;
 #pragma unroll 1
     for (int k = 0; k < axis.taps.width; ++k) {
       const W value = term(first + k * axis.input_stride);
-      add_tap<T, 1>(&sum, gain * weight_of<W>(axis.taps, entry, k), &value);
+      add_tap<In, 1>(&sum, gain * weight_of<W>(axis.taps, entry, k), &value);
     }
     return sum;
   };
   for_each_site(plan, [&](const Site& site) {
-    const T* const input = static_cast<const T*>(g.input) + site.offsets.input;
-    const W sum = sum_along(g.depth, site.depth, 1, input, [&](const T* slice) {
-      return sum_along(g.walk, site.walk, 1, slice, [&](const T* row) {
-        return sum_along(g.across, site.across, kWidenGain<T>, row, [](const T* element) {
+    const In* const input = static_cast<const In*>(g.input) + site.offsets.input;
+    const W sum = sum_along(g.depth, site.depth, 1, input, [&](const In* slice) {
+      return sum_along(g.walk, site.walk, 1, slice, [&](const In* row) {
+        return sum_along(g.across, site.across, kWidenGain<In>, row, [](const In* element) {
           W value;
           widen(load_pack<1>(element), &value);
           return value;
         });
       });
     });
-    store_pack(static_cast<T*>(g.output) + site.offsets.output, narrow<T, 1>(&sum));
+    store_pack(static_cast<Out*>(g.output) + site.offsets.output, narrow<In, 1, Out>(&sum));
   });
+}
+
+template <class T>
+__global__ void __launch_bounds__(kDirectThreads) direct(const DirectPlan plan) {
+  if constexpr (sizeof(T) < sizeof(float)) {
+    if (plan.geometry.stage == Stage::kFirst) return sum_sites<T, float>(plan);
+    if (plan.geometry.stage == Stage::kLast) return sum_sites<float, T>(plan);
+  }
+  sum_sites<T, T>(plan);
 }
 
 __global__ void __launch_bounds__(kDirectThreads) direct_nearest(const DirectPlan plan) {

@@ -58,7 +58,8 @@ std::optional<ExpandPlan> plan_expand(const Geometry& g, const DeviceLimits& dev
   const auto grows = [](const Axis& axis) { return axis.taps.inputs <= axis.taps.outputs; };
   const bool reuses_rows = g.walk.taps.width > 1 && grows(g.walk) && grows(g.across);
   const int most_taps = reuses_rows ? widest_window(g.element_bytes) : 4;
-  if (!fits_tiled_kernels(g) || taps > most_taps || g.planes * g.output_row() >= kMaxIndex)
+  if (g.stage != Stage::kOnly || !fits_tiled_kernels(g) || taps > most_taps ||
+      g.planes * g.output_row() >= kMaxIndex)
     return std::nullopt;
   ExpandPlan plan{g};
   plan.across_taps = g.element == Element::kBits ? 1 : window_for(std::max(taps, 2));

@@ -44,6 +44,7 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
   g.output = problem.output;
   g.element = problem.element;
   g.element_bytes = problem.element_bytes;
+  g.stage = problem.stage;
   g.channels = problem.inner;
   if (g.element == Element::kBits) widen_bits(g);
 
@@ -95,7 +96,8 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
 }
 
 std::vector<int64_t> shape_key(const Problem& p) {
-  std::vector<int64_t> key{p.element == Element::kBits, p.element_bytes, p.inner};
+  std::vector<int64_t> key{p.element == Element::kBits, p.element_bytes, p.inner,
+                           static_cast<int>(p.stage)};
   for (int i = 0; i < p.axis_count; ++i) {
     const Taps& t = p.axes[i].taps;
     key.insert(key.end(), {p.axes[i].before, t.inputs, t.outputs, t.width, t.step, t.period.value(),

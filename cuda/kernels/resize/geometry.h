@@ -33,6 +33,7 @@ struct Geometry {
   void* output;
   Element element;
   int element_bytes;
+  Stage stage;
   Axis depth, walk, across;
   int64_t channels;
   int64_t planes;

@@ -42,8 +42,9 @@ __device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass, const 
     if (group == 0)
       at_shared<int>(shared_address(pass.starts_offset))[output] =
           max(0, min(band.start - start.input, axis.inputs - axis.taps.width));
-    W* const staged = at_shared<W>(shared_address(pass.weights_offset) + output * pass.weight_pitch) +
-                      group * kTapGroup;
+    W* const staged =
+        at_shared<W>(shared_address(pass.weights_offset) + output * pass.weight_pitch) +
+        group * kTapGroup;
     if (!axis.taps.weights) {
       *staged = 1;
       continue;
@@ -64,7 +65,8 @@ __device__ inline void run_pass(const BoxAxis& axis, const Pass& pass, uint32_t 
     for (int item = warp_start() / kWarp; item < pass.items; item += blockDim.x / kWarp) {
       const auto [chunk, part] = pass.parts.divide(item);
       const Sheets<In, Out, kSheets> sheets(axis, pass, chunk * kSheets * kSheetLines, from, to);
-      const int first = part * pass.part_outputs, end = min(first + pass.part_outputs, axis.outputs);
+      const int first = part * pass.part_outputs,
+                end = min(first + pass.part_outputs, axis.outputs);
       if constexpr (sizeof(T) < 4) {
         if (kMultipliesFloats && pass.steps && sheets.multiply(first, end)) continue;
       }
@@ -78,7 +80,8 @@ __device__ inline void run_pass(const BoxAxis& axis, const Pass& pass, uint32_t 
 }  // namespace
 
 template <class T>
-__global__ void __launch_bounds__(kMaxBoxThreads, 2) passes(const __grid_constant__ PassesPlan plan) {
+__global__ void __launch_bounds__(kMaxBoxThreads, 2)
+    passes(const __grid_constant__ PassesPlan plan) {
   using W = Sum<T>;
   BoxPlace& place = *at_shared<BoxPlace>(shared_address(plan.place_offset));
   if (threadIdx.x == 0) find_place(plan, place);
@@ -101,11 +104,13 @@ __global__ void __launch_bounds__(kMaxBoxThreads, 2) passes(const __grid_constan
     const uint32_t to = shared_address(
         pass.result_offset + (last ? reinterpret_cast<uintptr_t>(place.output) % kVectorBytes : 0));
     __syncthreads();
-    if (std::is_same_v<T, W> || (p == 0 && last)) {
+    const bool reads_elements = p == 0 && plan.stage != Stage::kLast;
+    const bool writes_elements = last && plan.stage != Stage::kFirst;
+    if (std::is_same_v<T, W> || (reads_elements && writes_elements)) {
       run_pass<T, T, T>(axis, pass, from, to);
-    } else if (p == 0) {
+    } else if (reads_elements) {
       run_pass<T, T, W>(axis, pass, from, to);
-    } else if (last) {
+    } else if (writes_elements) {
       run_pass<T, W, T>(axis, pass, from, to);
     } else {
       run_pass<T, W, W>(axis, pass, from, to);

@@ -9,11 +9,6 @@
 #include "common/remembered.h"
 #include "kernels/resize/box_layout.h"
 #include "kernels/resize/geometry.h"
-#ifdef TUNING
-#include <string>
-#include <cstring>
-extern char features[];
-#endif
 
 namespace jaxops::resize {
 namespace {
@@ -66,7 +61,8 @@ int weight_pitch(const Pass& pass, const Taps& taps, int sum_bytes) {
     std::vector<int64_t> addresses;
     for (int lane = 0; lane < kWarp; ++lane) {
       const int output = pass.steps ? lane / 4 : lane % 4 * 2;
-      addresses.push_back((output * int64_t{pitch} + inputs[lane % 4] - inputs_before(taps, output)) * sum_bytes);
+      addresses.push_back(
+          (output * int64_t{pitch} + inputs[lane % 4] - inputs_before(taps, output)) * sum_bytes);
     }
     return bank_passes(addresses, sum_bytes);
   };
@@ -76,11 +72,11 @@ int weight_pitch(const Pass& pass, const Taps& taps, int sum_bytes) {
 }
 
 // False if 32-bit offsets do not reach across the box.
-bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole, const Placement& placement,
-               BoxSide& side) {
+bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole,
+               const Placement& placement, BoxSide& side) {
   const BoxRows rows = box.rows(lengths, whole);
   side.row_bytes = rows.row_bytes;
-  int64_t stride = box.element_bytes, reach = rows.row_bytes, multiples = rows.row_bytes;
+  int64_t stride = box.bytes_of(whole), reach = rows.row_bytes, multiples = rows.row_bytes;
   for (int a = 0; a < box.axis_count(); stride *= box.axes[a++].*whole) {
     const bool in_row = a <= rows.row_axis;
     // A strip of inputs can start anywhere; the last strip of outputs ends with its axis.
@@ -93,10 +89,10 @@ bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole, const 
   side.reach = reach;
   side.ragged = multiples % kVectorBytes;
 
-  // A thread spreads its place over several vectors, while a row still has 16 threads.
+  // A thread spreads its place over several vectors, while a row still has 8 threads.
   const int vectors = ceil_div(rows.row_bytes, kVectorBytes) + (multiples % kSectorBytes != 0);
-  const int turns = std::max<int64_t>(1, std::min<int64_t>(ceil_div(rows.count * vectors, box.threads),
-                                                          vectors / KNOB(rt, 8)));
+  const int turns = std::max<int64_t>(
+      1, std::min<int64_t>(ceil_div(rows.count * vectors, box.threads), vectors / 8));
   side.row_threads = FastDivisor(round_up(ceil_div(vectors, turns), 2));
   return true;
 }
@@ -104,13 +100,13 @@ bool plan_side(const Box& box, const Lengths& lengths, int Taps::* whole, const 
 // False if the blocks are too many.
 bool plan_tiles(const Box& box, PassesPlan& plan) {
   const int row_axis = box.rows(box.outputs, &Taps::outputs).row_axis;
-  int64_t input_stride = box.element_bytes, output_stride = box.element_bytes;
+  int64_t input_stride = box.bytes_of(&Taps::inputs), output_stride = box.bytes_of(&Taps::outputs);
   plan.axis_count = box.axis_count();
   for (int a = 0, digit = 0; a < box.axis_count(); ++a) {
     const Taps& taps = box.axes[a];
     const int64_t tiles = ceil_div(taps.outputs, box.outputs[a]);
-    plan.axes[a] = {taps, FastDivisor(tiles), box.outputs[a],
-                    box.inputs[a], 0, input_stride, output_stride};
+    plan.axes[a] = {taps, FastDivisor(tiles), box.outputs[a], box.inputs[a],
+                    0,    input_stride,       output_stride};
     digit += a > row_axis && box.outputs[a] > 1;
     if (const int overlap = tiles * box.outputs[a] - taps.outputs) {
       plan.axes[a].overlap_bit = 1 << digit;
@@ -126,10 +122,12 @@ bool plan_tiles(const Box& box, PassesPlan& plan) {
 std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
   PassesPlan plan{};
   plan.launch = {1, box.threads, 0};
+  plan.stage = box.stage;
   plan.pass_count = box.order.size();
   std::vector<std::vector<Pass>> ways;
   std::vector<std::vector<QuadInputs>> readings;
-  const int listed_rows = box.rows(box.inputs, &Taps::inputs).count + box.rows(box.outputs, &Taps::outputs).count;
+  const int listed_rows =
+      box.rows(box.inputs, &Taps::inputs).count + box.rows(box.outputs, &Taps::outputs).count;
   int table_bytes = sizeof(BoxPlace) + listed_rows * sizeof(ListedRow);
   Lengths lengths = box.inputs;
   for (int p = 0; p < plan.pass_count; ++p) {
@@ -147,17 +145,18 @@ std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
   }
   const std::optional<Layout> layout = lay_out(box, readings, box.shared_bytes - table_bytes);
   if (!layout || !plan_tiles(box, plan) ||
-      !plan_side(box, box.inputs, &Taps::inputs, layout->stages[0], plan.from) ||
-      !plan_side(box, box.outputs, &Taps::outputs, layout->stages[plan.pass_count], plan.to))
+      !plan_side(box, box.inputs, &Taps::inputs, layout->arrays[0], plan.from) ||
+      !plan_side(box, box.outputs, &Taps::outputs, layout->arrays[plan.pass_count], plan.to))
     return std::nullopt;
 
   int& end = plan.launch.shared_bytes = layout->region_bytes(0) + layout->region_bytes(1);
   lengths = box.inputs;
   for (int p = 0; p < plan.pass_count; ++p) {
     Pass& pass = plan.passes[p] = ways[p][layout->readings[p]];
-    const Lengths &from = layout->stages[p].strides, &to = layout->stages[p + 1].strides;
+    const Lengths &from = layout->arrays[p].strides, &to = layout->arrays[p + 1].strides;
     const int outputs = lengths[pass.axis] = box.outputs[pass.axis];
-    for (const int a : line_axes(box, p, layout->leads[p])) pass.lines.push(lengths[a], from[a], to[a]);
+    for (const int a : line_axes(box, p, layout->leads[p]))
+      pass.lines.push(lengths[a], from[a], to[a]);
     pass.stride = {from[pass.axis], to[pass.axis]};
     pass.tap_groups = FastDivisor(ceil_div(box.axes[pass.axis].width, kTapGroup));
     pass.result_offset = p % 2 ? 0 : layout->region_bytes(0);
@@ -170,20 +169,12 @@ std::optional<PassesPlan> plan_box(const Box& box, const DeviceLimits& device) {
   plan.to.list_offset = plan.from.list_offset + plan.from.rows.size * sizeof(ListedRow);
   end = plan.to.list_offset + plan.to.rows.size * sizeof(ListedRow);
   plan.microseconds = box_microseconds(box, layout->conflicts, device);
-#ifdef TUNING
-  std::string s = features; s += " " + std::to_string(int(plan.microseconds)) + " #";
-  for (int a = box.axis_count(); a--;) s += std::to_string(box.inputs[a]) + ">" + std::to_string(box.outputs[a]) + ",";
-  for (int p = 0; p < plan.pass_count; ++p) s += "a" + std::to_string(box.order[p]) + "s" + std::to_string(plan.passes[p].sheets) + "i" + std::to_string(plan.passes[p].items);
-  strcpy(plan.note, s.c_str());
-#endif
   return plan;
 }
 
 std::optional<PassesPlan> search(const Problem& problem, const DeviceLimits& device) {
   std::optional<PassesPlan> best;
-  int index = 0;
   for (const Box& box : choose_boxes(problem, device)) {
-    if (++index, KNOB(nth, index) != index) continue;
     const std::optional<PassesPlan> plan = plan_box(box, device);
     if (plan && (!best || plan->microseconds < best->microseconds)) best = plan;
   }
@@ -195,11 +186,8 @@ std::optional<PassesPlan> search(const Problem& problem, const DeviceLimits& dev
 const PassesPlan* plan_passes(const Problem& p, const DeviceLimits& device) {
   if (!on_vectors(p.input, p.output)) return nullptr;
   std::vector<int64_t> key = shape_key(p);
-  key.insert(key.end(), {device.multiprocessors, device.shared_bytes, KNOB(nth, -1), KNOB(threads, 0), KNOB(mma, 1), KNOB(rt, 0), KNOB(kept, 0), KNOB(pairs, 1)});
+  key.insert(key.end(), {device.multiprocessors, device.shared_bytes});
   const auto& plan = remembered(std::move(key), [&] { return search(p, device); });
-#ifdef TUNING
-  if (plan) strcpy(features, plan->note);
-#endif
   return plan ? &*plan : nullptr;
 }
 

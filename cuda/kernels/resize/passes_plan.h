@@ -4,9 +4,6 @@
 #include "common/device_limits.h"
 #include "common/digits.h"
 #include "kernels/resize/problem.h"
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
 
 namespace jaxops::resize {
 
@@ -71,12 +68,13 @@ struct Pass {
   int pair_taps;   // The inputs that two neighbouring outputs read, with the skew.
   // On tensor cores a group reads a window of inputs. The lanes of a quad start `lane_spacing`
   // apart, at `last_lane` at most, and each reads two inputs a step, `advance` apart.
-  int steps;  // None without tensor cores.
+  int steps;      // None without tensor cores.
   bool in_pairs;  // Two groups share their one step.
   int last_window, lane_spacing, last_lane, advance;
   FastDivisor tap_groups;
-  int weight_pitch;                                  // Bytes from one output's weights to the next's.
-  int starts_offset, weights_offset, result_offset;  // Bytes into shared memory; the input is first.
+  int weight_pitch;  // Bytes from one output's weights to the next's.
+  int starts_offset, weights_offset,
+      result_offset;  // Bytes into shared memory; the input is first.
 };
 
 struct PassesPlan {
@@ -84,15 +82,13 @@ struct PassesPlan {
   const char* input_end;
   char* output;
   LaunchShape launch;
+  Stage stage;
   int axis_count, pass_count;
   int place_offset;  // Bytes into shared memory.
   BoxSide from, to;
   Pass passes[kMaxAxes];
   BoxAxis axes[kMaxBoxAxes];  // Innermost first.
   double microseconds;        // As estimated.
-#ifdef TUNING
-  char note[300];
-#endif
 };
 
 // Null if no box fits shared memory. The plan lacks its addresses, and lasts until this thread's

@@ -14,6 +14,9 @@ constexpr int kMaxAxes = 3;
 // kBits is moved and never summed; its tables have one tap and no weights.
 enum class Element { kBits, kUint8, kFloat16, kBfloat16, kFloat32, kFloat64 };
 
+// Where narrow elements take two calls, the first writes float32 and the last reads it.
+enum class Stage { kOnly, kFirst, kLast };
+
 struct ResizedAxis {
   int64_t before;  // The product of the untouched axes between the previous resized axis and this.
   Taps taps;
@@ -29,6 +32,7 @@ struct Problem {
   int axis_count;
   ResizedAxis axes[kMaxAxes];
   int64_t inner;
+  Stage stage = Stage::kOnly;
 };
 
 // Chooses a kernel and enqueues it. Allocates no GPU memory and does not wait.

@@ -25,8 +25,10 @@ class RowBatch {
     const int last = plan.layer_items.value() * (N / per_item) - 1 - (taps.width - 1) * pitch;
     // Planes are stored in ascending order, so no target is negative.
     const int64_t first_plane = plane_offsets(g, strip.first_plane).output;
-    output_ = static_cast<T*>(g.output) + origin + first_plane +
-              (strip.first_pixel * g.across.output_stride + strip.first_channel);
+    output_ = static_cast<char*>(g.output) +
+              (origin + first_plane +
+               (strip.first_pixel * g.across.output_stride + strip.first_channel)) *
+                  (writes_sums() ? sizeof(W) : sizeof(T));
 #pragma unroll 1
     for (int i = threadIdx.x; i < plan.row_items.value(); i += blockDim.x) {
       const auto [line_pixel, channel] = plan.channel_items.divide(i);
@@ -66,6 +68,10 @@ class RowBatch {
   // Reduces the first `rows` rows across, and writes them after those already written.
   __device__ void flush(int rows) {
     const int64_t row_stride = plan_.geometry.walk.output_stride;
+    const auto with_output = [&](auto visit) {
+      if (writes_sums()) return visit(reinterpret_cast<W*>(output_));
+      visit(reinterpret_cast<T*>(output_));
+    };
     const int count = plan_.row_items.value() * (kVectors ? rows : 1);
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
@@ -75,21 +81,37 @@ class RowBatch {
       if constexpr (kVectors) {
         W sums[N] = {};
         reduce<kUnitsPerItem>(item, row * kUnitsPerItem, sums);
-        store_pack(element_at(output_, item.target) + row * row_stride, narrow<T, N>(sums));
+        const int64_t offset = row * row_stride;
+        with_output(
+            [&](auto* output) { store<N>(element_at(output, item.target) + offset, sums); });
       } else {
         W sums[kBatchRows] = {};
         reduce<kBatchRows>(item, 0, sums);
-        T* target = element_at(output_, item.target);
+        with_output([&](auto* output) {
+          auto* target = element_at(output, item.target);
 #pragma unroll
-        for (int r = 0; r < kBatchRows; ++r, target += row_stride) {
-          if (r < rows) store_pack(target, narrow<T, 1>(sums + r));
-        }
+          for (int r = 0; r < kBatchRows; ++r, target += row_stride) {
+            if (r < rows) store<1>(target, sums + r);
+          }
+        });
       }
     }
-    output_ += kBatchRows * row_stride;
+    output_ += kBatchRows * row_stride * (writes_sums() ? sizeof(W) : sizeof(T));
   }
 
  private:
+  __device__ bool writes_sums() const {
+    return sizeof(T) < sizeof(W) && plan_.geometry.stage == Stage::kFirst;
+  }
+
+  template <int kCount, class Out>
+  __device__ static void store(Out* target, const W* sums) {
+    constexpr int kPerStore = kCount == 1 ? 1 : kVectorBytes / sizeof(Out);
+#pragma unroll
+    for (int i = 0; i < kCount; i += kPerStore)
+      store_pack(target + i, narrow<T, kPerStore, Out>(sums + i));
+  }
+
   __device__ Item* items() const {
     return reinterpret_cast<Item*>(shared_memory() + plan_.items_offset);
   }
@@ -140,7 +162,7 @@ class RowBatch {
   }
 
   const ShrinkPlan& plan_;
-  T* output_;
+  char* output_;
 };
 
 }  // namespace jaxops::resize

@@ -41,7 +41,8 @@ class Sheets {
     int lines[kSheets / 2];
     Offsets offsets[kSheets / 2];
 #pragma unroll
-    for (int i = 0; i < kSheets / 2; ++i) lines[i] = min(first + i * kWarp + lane, pass.lines.size - 1);
+    for (int i = 0; i < kSheets / 2; ++i)
+      lines[i] = min(first + i * kWarp + lane, pass.lines.size - 1);
     locate(pass.lines, lines, offsets);
     from = pinned(from + own_input() * pass.stride.from);
     to = pinned(to + 2 * in_quad() * pass.stride.to);
@@ -87,7 +88,8 @@ class Sheets {
   class GroupWeights {
    public:
     __device__ GroupWeights(const Sheets& sheets, int group, int window, const Lane& lane) {
-      const int quad = threadIdx.x % kWarp / 4, output = min(group + quad, sheets.axis_.outputs - 1);
+      const int quad = threadIdx.x % kWarp / 4,
+                output = min(group + quad, sheets.axis_.outputs - 1);
       const int start = sheets.start_of(output) - window;
       const int dropped = max(0, lane.first_counted - start);
       weights_ = pinned(sheets.weights_of(output) + dropped * sizeof(W));
@@ -97,7 +99,8 @@ class Sheets {
     }
 
     __device__ Parts<2> next() {
-      const float values[] = {weight(weights_, tap_, end_), weight(weights_, tap_ + advance_, end_)};
+      const float values[] = {weight(weights_, tap_, end_),
+                              weight(weights_, tap_ + advance_, end_)};
       tap_ += 2 * advance_;
       return parts_of(values, 0x1000);
     }
@@ -191,7 +194,8 @@ class Sheets {
   __device__ Parts<4> load_step(int sheet, int offset, int advance) const {
     Parts<4> step;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) step.high[i] = load(from_[2 * sheet + i % 2] + (offset + i / 2 * advance));
+    for (int i = 0; i < 4; ++i)
+      step.high[i] = load(from_[2 * sheet + i % 2] + (offset + i / 2 * advance));
     return sizeof(In) == 4 ? parts_of(step.high, 0) : step;
   }
 
@@ -231,7 +235,8 @@ class Sheets {
 #pragma unroll 1
     for (int group = first, place = first * stride; group < end;
          group += 2 * kGroupOutputs, place += 2 * kGroupOutputs * stride) {
-      const int window = min(start_of(group), pass_.last_window), left = end - group - 2 * in_quad();
+      const int window = min(start_of(group), pass_.last_window),
+                left = end - group - 2 * in_quad();
       const Parts<2> weights[] = {GroupWeights(*this, group, window, lane).next(),
                                   GroupWeights(*this, group + kGroupOutputs, window, lane).next()};
       const int offset = from_lane(window * pass_.stride.from, 0);

@@ -33,8 +33,9 @@ double memory_bytes(const ShrinkPlan& plan, double rows_read, bool is_cut) {
   const double halo = std::max(0.0, rows_read / walk.inputs - 1);
   const double run_bytes =
       g.element_bytes * plan.channels.value() * (plan.pixels_apart ? 1.0 : plan.pixels.value());
-  return g.element_bytes * (g.input_size() * needed * (1 + 0.35 * halo) +
-                            g.output_size() * (1 + 17.0 * is_cut / run_bytes));
+  const int output_bytes = g.stage == Stage::kFirst ? sizeof(float) : g.element_bytes;
+  return g.element_bytes * g.input_size() * needed * (1 + 0.35 * halo) +
+         output_bytes * g.output_size() * (1 + 17.0 * is_cut / run_bytes);
 }
 
 }  // namespace

@@ -230,7 +230,8 @@ std::optional<Choice> cheapest(const Problem& problem, const DeviceLimits& devic
 }  // namespace
 
 std::optional<ShrinkPlan> plan_shrink(const Problem& problem, const DeviceLimits& device) {
-  if (problem.element == Element::kBits || !on_vectors(problem.input, problem.output))
+  if (problem.element == Element::kBits || problem.stage == Stage::kLast ||
+      !on_vectors(problem.input, problem.output))
     return std::nullopt;
   std::vector<int64_t> key = shape_key(problem);
   key.insert(key.end(), {device.multiprocessors, device.shared_bytes});

@@ -93,8 +93,8 @@ std::optional<StretchPlan> plan_stretch(const Geometry& g, const DeviceLimits& d
   const Taps &across = g.across.taps, &walk = g.walk.taps;
   const bool moves_bits = g.element == Element::kBits;
   const int taps = std::max(across.width, walk.width);
-  if (!fits_tiled_kernels(g) || g.element_bytes > (moves_bits ? 2 : 4) || taps > 4 ||
-      g.channels > kMaxStretchChannels || g.depth.taps.width > kMaxTerms ||
+  if (g.stage != Stage::kOnly || !fits_tiled_kernels(g) || g.element_bytes > (moves_bits ? 2 : 4) ||
+      taps > 4 || g.channels > kMaxStretchChannels || g.depth.taps.width > kMaxTerms ||
       across.inputs > 2LL * across.outputs || walk.inputs > 2LL * walk.outputs)
     return std::nullopt;
   StretchPlan plan{g};

@@ -15,8 +15,9 @@ using Plan = ThumbnailPlan;
 
 bool can_run(const Geometry& g) {
   const auto shrinks = [](const Axis& axis) { return axis.taps.outputs < axis.taps.inputs; };
-  return g.element == Element::kUint8 && fits_tiled_kernels(g) && !g.depth.taps.starts &&
-         shrinks(g.walk) && shrinks(g.across) && g.walk.transposed.width <= Plan::kGroupRows + 1;
+  return g.element == Element::kUint8 && g.stage == Stage::kOnly && fits_tiled_kernels(g) &&
+         !g.depth.taps.starts && shrinks(g.walk) && shrinks(g.across) &&
+         g.walk.transposed.width <= Plan::kGroupRows + 1;
 }
 
 // Others are faster where inputs are skipped, planes are tiny or pixels long. With the few sums of

@@ -1,0 +1,45 @@
+"""Which axes each call of the CUDA back end takes."""
+
+import math
+
+import numpy as np
+
+from jaxops._core.dtypes import sum_dtype
+from jaxops._resize.plan import AxisPlan, ResizePlan
+
+AXES_PER_CALL = 3
+# Beyond this many rows summed into one, a single call for a volume is far slower than two.
+MOST_ROWS_SUMMED = 640
+# A tile of a volume is mostly halo, or too long in one axis. On an H100 a second call is faster
+# while writing and reading the intermediate adds no more than this to the bytes moved.
+MOST_ADDED_IN_SHRINKING = 0.16
+MOST_ADDED_UP_AND_DOWN = 0.42
+
+
+def _growth(axes: list[AxisPlan]) -> float:
+    return math.prod(axis.outputs / axis.inputs for axis in axes)
+
+
+def _first_of_volume(axes: list[AxisPlan], dtype: np.dtype, may_stage: bool) -> int:
+    """How many of three axes, the most shrunk first, the first call takes."""
+    shrinking = sum(axis.outputs < axis.inputs for axis in axes)
+    if may_stage and shrinking:
+        count = min(shrinking, 2)
+        added = 2 * sum_dtype(dtype).itemsize * _growth(axes[:count])
+        most = MOST_ADDED_IN_SHRINKING if shrinking == 3 else MOST_ADDED_UP_AND_DOWN
+        if added <= most * dtype.itemsize * (1 + _growth(axes)):
+            return count
+    outer = ResizePlan.of(axes).axes[:2]
+    return 2 if math.prod(axis.table().width for axis in outer) > MOST_ROWS_SUMMED else 3
+
+
+def stages_of(plan: ResizePlan, dtype: np.dtype, may_stage: bool) -> list[ResizePlan]:
+    """`may_stage` says that a call can read or write the intermediate without a conversion."""
+    # Shrinking first keeps what passes between the calls small.
+    axes = sorted(plan.axes, key=lambda axis: _growth([axis]))
+    if len(axes) == AXES_PER_CALL and not plan.moves_bits:
+        count = _first_of_volume(axes, dtype, may_stage)
+        parts = [axes[:count], axes[count:]]
+    else:
+        parts = [axes[i : i + AXES_PER_CALL] for i in range(0, len(axes), AXES_PER_CALL)]
+    return [ResizePlan.of(part) for part in parts if part]
