@@ -1,6 +1,7 @@
 """Checks of static arguments. Each error gives the value and the remedy."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -39,6 +40,11 @@ def require_static_axes(name: str, shape: tuple[Any, ...], first: int = 0) -> No
                 f"{name} has the shape {shape}, but this op needs a static length for axis {axis}. "
                 "Export one program for each length, or map the op over that axis with jax.vmap."
             )
+
+
+def least_size(shape: tuple[Any, ...]) -> int:
+    """A symbolic axis counts as 1."""
+    return math.prod(n for n in shape if not jax.export.is_symbolic_dim(n))
 
 
 def _concrete(name: str, value: Any) -> Any:

@@ -93,7 +93,7 @@ def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     name = x.dtype.name
     # Whoever exports must name each target, so an export converts its narrow types itself.
     converts_in_calls = name in _NARROW and not EXPORTING.get()
-    stages = stages_of(plan, x.dtype, may_stage=converts_in_calls or name in _WIDE)
+    stages = stages_of(x, plan, may_stage=converts_in_calls or name in _WIDE)
     if plan.moves_bits:
         # XLA packs narrower types several to a byte.
         if bit_width(x.dtype) >= 8:

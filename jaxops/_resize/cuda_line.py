@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops._core.arguments import least_size
 from jaxops._resize.filters import KeysCubic, Triangle
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops._resize.sampling import Filtered, Nearest, Sampling, float32_positions
@@ -86,13 +87,9 @@ def attributes_of(axis: AxisPlan) -> dict[str, Any] | None:
     } | own
 
 
-def _least_size(shape: tuple[Any, ...]) -> int:
-    return math.prod(n for n in shape if not jax.export.is_symbolic_dim(n))
-
-
 def _interpolates_wide_elements(x: jax.Array, axis: AxisPlan) -> bool:
     """Two taps into aligned rows, with elements of 4 bytes or more: a table is faster."""
-    row_bytes = _least_size(axis.output_shape(x.shape)[axis.axis :]) * x.dtype.itemsize
+    row_bytes = least_size(axis.output_shape(x.shape)[axis.axis :]) * x.dtype.itemsize
     is_linear = isinstance(axis.sampling, Filtered) and isinstance(axis.sampling.filter, Triangle)
     grows = axis.outputs > axis.inputs
     return is_linear and grows and x.dtype.itemsize >= 4 and row_bytes % VECTOR_BYTES == 0
@@ -101,16 +98,16 @@ def _interpolates_wide_elements(x: jax.Array, axis: AxisPlan) -> bool:
 def is_preferred(x: jax.Array, axis: AxisPlan) -> bool:
     # The other call stores the transposed table too.
     rows = max(axis.sampling.stored_size.rows, axis.sampling.stored_size.columns)
-    pixel_bytes = _least_size(x.shape[axis.axis + 1 :]) * x.dtype.itemsize
+    pixel_bytes = least_size(x.shape[axis.axis + 1 :]) * x.dtype.itemsize
     if 4 * pixel_bytes * max(1, axis.inputs / axis.outputs) > WIDE_WINDOW_BYTES:
         return rows > HUGE_TABLE_ROWS
     if rows > LARGE_TABLE_ROWS:
         return True
-    size = max(_least_size(x.shape), _least_size(axis.output_shape(x.shape)))
+    size = max(least_size(x.shape), least_size(axis.output_shape(x.shape)))
     if min(axis.inputs, axis.outputs) < LONG_AXIS or size <= LARGE_ARRAY:
         return False
     # The other call walks down the lines, and needs many to spread each weight's cost.
-    lines = _least_size(x.shape[: axis.axis])
+    lines = least_size(x.shape[: axis.axis])
     if lines < FEW_LINES:
         return True
     return pixel_bytes <= NARROW_PIXEL_BYTES and not (

@@ -2,8 +2,9 @@
 
 import math
 
-import numpy as np
+import jax
 
+from jaxops._core.arguments import least_size
 from jaxops._core.dtypes import sum_dtype
 from jaxops._resize.plan import AxisPlan, ResizePlan
 
@@ -14,31 +15,34 @@ MOST_ROWS_SUMMED = 640
 # while writing and reading the intermediate adds no more than this to the bytes moved.
 MOST_ADDED_IN_SHRINKING = 0.16
 MOST_ADDED_UP_AND_DOWN = 0.42
+# Below this, a second launch would be a large part of the time.
+FEWEST_STAGED_ELEMENTS = 2**22
 
 
 def _growth(axes: list[AxisPlan]) -> float:
     return math.prod(axis.outputs / axis.inputs for axis in axes)
 
 
-def _first_of_volume(axes: list[AxisPlan], dtype: np.dtype, may_stage: bool) -> int:
+def _first_of_volume(x: jax.Array, axes: list[AxisPlan], may_stage: bool) -> int:
     """How many of three axes, the most shrunk first, the first call takes."""
     shrinking = sum(axis.outputs < axis.inputs for axis in axes)
-    if may_stage and shrinking:
+    moved = 1 + _growth(axes)
+    if may_stage and shrinking and moved * least_size(x.shape) >= FEWEST_STAGED_ELEMENTS:
         count = min(shrinking, 2)
-        added = 2 * sum_dtype(dtype).itemsize * _growth(axes[:count])
+        added = 2 * sum_dtype(x.dtype).itemsize * _growth(axes[:count])
         most = MOST_ADDED_IN_SHRINKING if shrinking == 3 else MOST_ADDED_UP_AND_DOWN
-        if added <= most * dtype.itemsize * (1 + _growth(axes)):
+        if added <= most * moved * x.dtype.itemsize:
             return count
     outer = ResizePlan.of(axes).axes[:2]
     return 2 if math.prod(axis.table().width for axis in outer) > MOST_ROWS_SUMMED else 3
 
 
-def stages_of(plan: ResizePlan, dtype: np.dtype, may_stage: bool) -> list[ResizePlan]:
+def stages_of(x: jax.Array, plan: ResizePlan, may_stage: bool) -> list[ResizePlan]:
     """`may_stage` says that a call can read or write the intermediate without a conversion."""
     # Shrinking first keeps what passes between the calls small.
     axes = sorted(plan.axes, key=lambda axis: _growth([axis]))
     if len(axes) == AXES_PER_CALL and not plan.moves_bits:
-        count = _first_of_volume(axes, dtype, may_stage)
+        count = _first_of_volume(x, axes, may_stage)
         parts = [axes[:count], axes[count:]]
     else:
         parts = [axes[i : i + AXES_PER_CALL] for i in range(0, len(axes), AXES_PER_CALL)]

@@ -4,6 +4,7 @@ For a new target, add a program and run `python -m tests.programs.stored` with t
 jaxops supports. It never replaces a file.
 """
 
+from contextvars import ContextVar
 from pathlib import Path
 from unittest import mock
 
@@ -33,6 +34,11 @@ PROGRAMS = {
         (6, 9, 3),
         lambda x: jaxops.resize(x, (11, 4), "cubic", antialias=True, like="jax"),
         lambda x: jax.image.resize(x, (len(x), 11, 4, 3), "cubic"),
+    ),
+    "jaxops_resize_stage_v1": (
+        (2, 2, 2, 2),
+        lambda x: jaxops.resize(x.astype(np.float16), (1, 1, 1, 1), axes=(1, 2, 3, 4)),
+        lambda x: x.mean((1, 2, 3, 4), keepdims=True),
     ),
     "jaxops_resize_line_v1": (
         (LONG,),
@@ -65,10 +71,11 @@ def store(target):
         jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
     )
     # The CPU gets the custom call too, for the emulator.
-    # An axis that is too long for a table would also be too long to test.
+    # No export takes a stage, and an axis that is too long for a table is too long to test.
     with (
         mock.patch.object(backends, "backend_for", return_value="cuda"),
-        mock.patch.object(cuda, "have_room", return_value=False),
+        mock.patch.object(cuda, "have_room", return_value=target == cuda.STAGE_TARGET),
+        mock.patch.object(cuda, "EXPORTING", ContextVar("never", default=False)),
     ):
         path_of(target).write_bytes(export(x).serialize())
 

@@ -70,6 +70,33 @@ def test_the_documented_format(kernels):
     assert y.tolist() == [[21, 42, 84]]
 
 
+def call_stage(run, dtype, result_dtype, **attributes):
+    ffi_call = jax.ffi.ffi_call(cuda.STAGE_TARGET, jax.ShapeDtypeStruct((4, 12), result_dtype))
+    x = np.arange(X.size, dtype=dtype).reshape(X.shape)
+    return run(lambda x: ffi_call(x, STARTS, WEIGHTS, **ATTRIBUTES | attributes), x)
+
+
+def test_only_the_last_stage_rounds(kernels):
+    sums = call(kernels, np.arange(X.size, dtype=np.float32).reshape(X.shape))
+    np.testing.assert_array_equal(call_stage(kernels, "uint8", "float32"), sums)
+    np.testing.assert_array_equal(call_stage(kernels, "float32", "uint8"), np.rint(sums))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result_dtype", "nearest"),
+    [
+        ("float32", "float32", False),
+        ("uint8", "float16", False),
+        ("float64", "float32", False),
+        ("int8", "float32", False),
+        ("uint8", "float32", True),
+    ],
+)
+def test_a_stage_between_other_types_is_refused(kernels, dtype, result_dtype, nearest):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="float32 and a narrow type"):
+        call_stage(kernels, dtype, result_dtype, nearest=nearest)
+
+
 LINE_ATTRIBUTES = cuda_line.attributes_of(PLAN.axes[0])
 NEAREST = {"taps": np.int64(1)}
 

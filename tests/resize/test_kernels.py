@@ -10,7 +10,6 @@ import pytest
 
 from tests import emulator, reference
 from tests.resize import frameworks
-from tests.runner import custom_calls
 
 DTYPES = ["uint8", *reference.FLOATS]
 
@@ -249,10 +248,3 @@ def test_emulated_cases_reach_every_kernel(emulated):
 
     # direct_nearest, the one kernel that is no template, needs the sizes of test_large.py.
     assert launched == emulator.kernel_templates("resize")
-
-
-@pytest.mark.parametrize(("length", "count"), [(48, 1), (64, 2)])
-def test_a_volume_takes_two_calls_only_for_very_wide_bands(emulated, length, count):
-    x = jax.ShapeDtypeStruct((length,) * 3, "float32")
-    function = jax.jit(lambda x: emulated.resize(x, (8, 8, 8), "cubic", antialias=True))
-    assert custom_calls(function.lower(x)) == count
