@@ -23,11 +23,17 @@ def _growth(axes: list[AxisPlan]) -> float:
     return math.prod(axis.outputs / axis.inputs for axis in axes)
 
 
+def _sums_blocks(axes: list[AxisPlan]) -> bool:
+    """Then tiles have no halo, as in the gradient of nearest upsampling."""
+    return all(a.outputs < a.inputs and a.transpose().table().width == 1 for a in axes)
+
+
 def _first_of_volume(x: jax.Array, axes: list[AxisPlan], may_stage: bool) -> int:
     """How many of three axes, the most shrunk first, the first call takes."""
     shrinking = sum(axis.outputs < axis.inputs for axis in axes)
     moved = 1 + _growth(axes)
-    if may_stage and shrinking and moved * least_size(x.shape) >= FEWEST_STAGED_ELEMENTS:
+    is_large = moved * least_size(x.shape) >= FEWEST_STAGED_ELEMENTS
+    if may_stage and is_large and shrinking and not _sums_blocks(axes):
         count = min(shrinking, 2)
         added = 2 * sum_dtype(x.dtype).itemsize * _growth(axes[:count])
         most = MOST_ADDED_IN_SHRINKING if shrinking == 3 else MOST_ADDED_UP_AND_DOWN

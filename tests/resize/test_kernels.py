@@ -53,11 +53,11 @@ GROUPS = {
     "long pixels": [Case((3, 5, 2064), (3, 13, 2064)), Case((3, 5, 2051), (3, 13, 2051))],
     # Several boxes along each axis, the last of which moves back.
     "boxes": [
-        Case((701, 5, 6, 1), (701, 11, 9, 1)),
+        Case((2101, 5, 6, 1), (2101, 11, 9, 1)),
         Case((2, 21, 19, 23, 1), (2, 41, 37, 45, 1)),
-        Case((2, 203, 41, 3), (2, 47, 211, 3)),
-        Case((37, 1001, 1), (37, 2003, 1)),
-        Case((1031, 8, 2), (1031, 40, 2)),
+        Case((5, 203, 41, 3), (5, 47, 211, 3)),
+        Case((97, 1001, 1), (97, 2003, 1)),
+        Case((3001, 8, 2), (3001, 40, 2)),
         Case((3, 40, 5, 6, 3), (3, 9, 5, 41, 3)),
     ],
     "up and down": [
@@ -79,7 +79,7 @@ GROUPS = {
     ],
     # The walk is along the last axis, which shrinks the more.
     "pixels apart": [Case((2, 23, 5, 64), (2, 9, 41, 64)), Case((1, 19, 5, 75), (1, 9, 41, 75))],
-    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 1), (1, 700, 61, 1))],
+    "direct": [Case((1, 2, 3, 1), (1, 1300, 7, 1)), Case((1, 2, 2, 1), (1, 700, 131, 1))],
     "two calls": [Case((1, 2, 2, 2, 1), (1, 41, 40, 39, 1))],
 }
 # The same rows with only their own axis resized, so that the walk is along the batch.

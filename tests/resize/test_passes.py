@@ -8,10 +8,10 @@ from tests import emulator, reference
 
 # In each, the last tile along some axis moves back, and overlaps the one before it.
 CASES = {
-    "up and down": ((3, 203, 41, 1), (47, 211)),
-    "two groups share their inputs": ((5, 131, 7, 1), (29, 101)),
+    "up and down": ((17, 203, 41, 1), (47, 211)),
+    "two groups share their inputs": ((83, 131, 7, 1), (29, 101)),
     "several steps": ((1031, 2, 127, 1), (2, 9)),
-    "too many taps to multiply": ((7, 5, 997, 1), (23, 31)),
+    "too many taps to multiply": ((53, 5, 997, 1), (23, 31)),
 }
 OPTIONS = {"axes": (1, 2), "antialias": True}
 
@@ -47,6 +47,6 @@ def test_a_matrix_product_does_not_spread_nan(kernels, xla, request, case, dtype
 
 
 def test_nearest_bytes_in_short_rows(kernels, request):
-    x, size, axes = reference.random((41, 6, 7, 24), "uint8"), (53, 73, 6), (1, 2, 3)
+    x, size, axes = reference.random((151, 6, 7, 24), "uint8"), (53, 73, 6), (1, 2, 3)
     y = forward(kernels, request, x, size, "nearest", axes=axes)
     np.testing.assert_array_equal(y, reference.resize(x, size, "nearest", axes=axes))

@@ -39,6 +39,10 @@ def test_when_a_volume_takes_two_calls(emulated, shape, size, dtype, expected):
     assert targets_of(emulated, shape, dtype, size, "cubic", antialias=True) == expected
 
 
+def test_sums_of_blocks_take_one_call(emulated):
+    assert targets_of(emulated, (240, 240, 240), "float32", (40, 40, 40), "area") == ONE
+
+
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])
 @pytest.mark.parametrize(
     ("shape", "size"),

@@ -20,9 +20,9 @@ from jaxops._resize.table import Table
 from tests.resize.presets import entries, plan, presets
 
 
-def like_torch(inputs, outputs, method, scale=None):
+def like_torch(inputs, outputs, method, scale=None, antialias=False):
     extent = Extent(0, inputs, outputs, scale)
-    return CONVENTIONS["torch"].sample(extent, Request(method, False, False, (extent,)))
+    return CONVENTIONS["torch"].sample(extent, Request(method, False, antialias, (extent,)))
 
 
 @st.composite

@@ -9,8 +9,6 @@
 namespace jaxops::resize {
 namespace {
 
-constexpr double kBytesPerMicrosecond = 3.04e6;
-
 // A tensor core truncates each sum, and beyond this the errors would show.
 constexpr int kMostMultipliedTaps = 96;
 

@@ -11,6 +11,9 @@ namespace jaxops::resize {
 
 constexpr int kMaxAxes = 3;
 
+// An H100's memory, on which all estimates of time rest.
+constexpr double kBytesPerMicrosecond = 3.04e6;
+
 // kBits is moved and never summed; its tables have one tap and no weights.
 enum class Element { kBits, kUint8, kFloat16, kBfloat16, kFloat32, kFloat64 };
 

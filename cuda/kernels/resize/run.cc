@@ -11,9 +11,17 @@
 namespace jaxops::resize {
 namespace {
 
+constexpr int kShortRowBytes = 12 * kLineBytes;
+constexpr int64_t kFewestCompared = 1 << 18;  // Elements.
+
 double growth(const Axis& axis) { return 1.0 * axis.taps.outputs / axis.taps.inputs; }
 
 int64_t pixel_bytes(const Geometry& g) { return g.channels * g.element_bytes; }
+
+double least_microseconds(const Geometry& g) {
+  const int output_bytes = g.stage == Stage::kFirst ? sizeof(float) : g.element_bytes;
+  return (g.input_size() * g.element_bytes + g.output_size() * output_bytes) / kBytesPerMicrosecond;
+}
 
 // Staging pays where expand would store ragged or short rows, or repeat its work across for each of
 // several taps in depth.
@@ -21,10 +29,9 @@ bool prefers_stretch(const Geometry& g, const std::optional<ExpandPlan>& expand)
   const int64_t row_bytes = g.output_row() * g.element_bytes;
   const bool one_axis = !g.walk.taps.starts, is_volume = g.depth.taps.starts;
   const bool mostly_halo = g.channels > 25 * growth(g.across);
-  const bool shrinks = g.output_size() < g.input_size() ||
-                       (!is_volume && std::min(growth(g.across), growth(g.walk)) < 0.8);
+  const bool shrinks = g.output_size() < g.input_size() || (!is_volume && growth(g.walk) < 0.8);
   // Along one axis the walk is down the batch, where short lines may find no way to lie abreast.
-  if (mostly_halo || shrinks || (one_axis && row_bytes < 12 * kLineBytes)) return false;
+  if (mostly_halo || shrinks || (one_axis && row_bytes < kShortRowBytes)) return false;
   if (g.element == Element::kBits) return !expand && g.output_size() >= 2 * g.input_size();
   if (!expand || expand->access == Access::kChannels) return !expand;
 
@@ -33,7 +40,7 @@ bool prefers_stretch(const Geometry& g, const std::optional<ExpandPlan>& expand)
   if (expand->access == Access::kRagged) return narrow || (row_bytes < 4096 && g.channels < 16);
   if (g.channels > 3) return false;
   if (one_axis) return expand->across_taps == 4 || g.element_bytes == 2;
-  return row_bytes > kVectorBytes && row_bytes <= (g.element_bytes == 2 ? 8 : 2) * kLineBytes;
+  return row_bytes <= (g.element_bytes == 2 ? 8 : 2) * kLineBytes;
 }
 
 // Where both can run, shrink wins if most of the traffic is input and all of that is needed, or if
@@ -50,28 +57,34 @@ bool prefers_shrink(const ExpandPlan& expand) {
          (g.walk.taps.starts || pixel_bytes(g) >= kSectorBytes);
 }
 
-// The kinds of shapes that waste a walk, whose larger side's rows have this `access`.
-bool wastes_a_walk(const Problem& problem, const Geometry& g, Access access) {
-  const bool shrinks = g.input_size() > 1.25 * g.output_size(), narrow = g.element_bytes <= 2;
-  const int64_t row_bytes = (shrinks ? g.input_row() : g.output_row()) * g.element_bytes;
-  const bool ragged = access == Access::kRagged, short_rows = row_bytes < kLineBytes;
-  if (problem.axis_count == 1) {
-    // Many lines, whose number has no divisor that would leave a walk down the batch.
-    if (!g.walk.taps.starts && g.walk.taps.outputs < 4 && g.planes > 1024) return true;
-    if (pixel_bytes(g) >= kSectorBytes) return false;
-    const bool short_side = std::min(g.input_row(), g.output_row()) * g.element_bytes < kLineBytes;
-    if (narrow) return ragged || (short_side && (shrinks || access != Access::kChannels));
-    return ragged ? row_bytes < 4 * kLineBytes : short_rows && access != Access::kChannels;
-  }
+// Whole vectors gain nearest little once elements are wide and rows short.
+bool prefers_flat(const ExpandPlan& expand) {
+  const Geometry& g = expand.geometry;
+  return g.element == Element::kBits && g.element_bytes >= 4 &&
+         expand.access != Access::kChannels && g.output_row() * g.element_bytes <= 4 * kLineBytes &&
+         growth(g.walk) < 8;
+}
+
+// The share of the memory limit that passes must promise, to run instead of expand or stretch.
+double share_of_walk(const Geometry& g, const std::optional<ExpandPlan>& expand, bool stretches) {
+  // Many lines, whose number has no divisor that would leave a walk down the batch.
+  if (!g.walk.taps.starts && g.walk.taps.outputs < 4 && g.planes > 1024) return 0.2;
+  if (expand && expand->access == Access::kChannels) return 1;
+  // With few outputs from each row that it reads, a walk spends its time across.
+  const bool mostly_across = growth(g.walk) < 2 && growth(g.across) > 1;
+  const bool short_rows = g.output_row() * g.element_bytes < kShortRowBytes;
+  if (mostly_across && g.element_bytes <= 2 && (!stretches || short_rows)) return 0.5;
   const auto [least, most] = std::minmax({growth(g.across), growth(g.walk), growth(g.depth)});
-  const bool few_taps_across = narrow && growth(g.across) < 1 && g.across.taps.width <= 4;
-  const bool small_pixels = pixel_bytes(g) < (growth(g.across) > 1 ? 1 : 2) * kSectorBytes;
-  if (least <= 0.5 && most >= 2 && small_pixels && !few_taps_across)
-    return problem.axis_count == 2 || !shrinks;
-  if (problem.axis_count == 3)
-    return !shrinks && g.depth.taps.width == 4 && most < 4 && row_bytes < 2 * kLineBytes;
-  return (ragged || g.element_bytes == 8) && short_rows &&
-         std::max(g.across.taps.width, g.walk.taps.width) <= 10;
+  return mostly_across || (least <= 0.5 && most >= 2) ? 0.72 : 1;
+}
+
+// Null unless passes promises more than this share. Its search takes milliseconds, so it is spared
+// where the other kernel is near the limit, or the launch takes longer than either.
+const PassesPlan* passes_beyond(double share, const Problem& problem, const Geometry& g,
+                                const DeviceLimits& device) {
+  if (share > 0.8 || g.input_size() + g.output_size() < kFewestCompared) return nullptr;
+  const PassesPlan* plan = plan_passes(problem, device);
+  return plan && plan->microseconds * share < least_microseconds(g) ? plan : nullptr;
 }
 
 }  // namespace
@@ -80,24 +93,35 @@ bool wastes_a_walk(const Problem& problem, const Geometry& g, Access access) {
 cudaError_t run(const Problem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
-  const Geometry natural = assign_roles(problem, Walk::kNatural);
-  if (const auto thumbnail = plan_thumbnail(natural, device))
-    return launch_thumbnail(*thumbnail, stream);
-  const auto expand = plan_expand(natural, device);
-  if (prefers_stretch(natural, expand)) {
-    if (const auto stretch = plan_stretch(natural, device)) return launch_stretch(*stretch, stream);
+  const Geometry g = assign_roles(problem, Walk::kNatural);
+  if (const auto thumbnail = plan_thumbnail(g, device)) return launch_thumbnail(*thumbnail, stream);
+  const auto expand = plan_expand(g, device);
+  const auto stretch = prefers_stretch(g, expand) ? plan_stretch(g, device) : std::nullopt;
+  const auto shrink = !stretch && (!expand || prefers_shrink(*expand))
+                          ? plan_shrink(problem, device)
+                          : std::nullopt;
+  const auto flat = !stretch && (!expand || prefers_flat(*expand)) ? plan_flat(g) : std::nullopt;
+
+  const PassesPlan* passes = nullptr;
+  if (shrink) {
+    // Its estimate is the more hopeful of the two.
+    passes =
+        passes_beyond(least_microseconds(g) / (1.1 * cost_of(*shrink, device)), problem, g, device);
+  } else if (flat) {
+    if (g.element_bytes == 1 && g.output_row() < 12)
+      passes = passes_beyond(0.3, problem, g, device);
+  } else if (!expand && !stretch) {
+    passes = plan_passes(problem, device);
+  } else if (g.element != Element::kBits) {
+    passes = passes_beyond(share_of_walk(g, expand, stretch.has_value()), problem, g, device);
   }
-  const auto shrink =
-      !expand || prefers_shrink(*expand) ? plan_shrink(problem, device) : std::nullopt;
-  const bool prefers_passes =
-      (!expand && !shrink) ||
-      wastes_a_walk(problem, natural, shrink ? shrink->access : expand->access);
-  if (const PassesPlan* passes = prefers_passes ? plan_passes(problem, device) : nullptr)
-    return launch_passes(*passes, problem, stream);
+
+  if (passes) return launch_passes(*passes, problem, stream);
+  if (stretch) return launch_stretch(*stretch, stream);
   if (shrink) return launch_shrink(*shrink, stream);
+  if (flat) return launch_flat(*flat, stream);
   if (expand) return launch_expand(*expand, stream);
-  if (const auto flat = plan_flat(natural)) return launch_flat(*flat, stream);
-  return launch_direct(natural, stream);
+  return launch_direct(g, stream);
 }
 
 }  // namespace jaxops::resize

@@ -7,8 +7,6 @@
 namespace jaxops::resize {
 namespace {
 
-constexpr double kBytesPerMicrosecond = 3.04e6;
-
 // A thread's instructions to reduce one batch of rows and store it.
 double flush_instructions(const ShrinkPlan& plan, int words) {
   const Geometry& g = plan.geometry;

@@ -79,7 +79,7 @@ struct ShrinkPlan {
   FastDivisor channel_tiles, strips, depths, chunks;
 };
 
-// In proportion to the time that the plan takes.
+// Microseconds, as estimated.
 double cost_of(const ShrinkPlan& plan, const DeviceLimits& device);
 
 // Null if no tile fits.
