@@ -76,7 +76,7 @@ def test_an_export_needs_no_stage_target(emulated):
     x = reference.random((64, 64, 64), "bfloat16")
     assert targets_in(function.lower(x).as_text()) == STAGED
     allowed = [jax.export.DisabledSafetyCheck.custom_call(cuda.TARGET)]
-    exported = jax.export.export(function, disabled_checks=allowed)(x)
+    exported = jax.export.export(function, platforms=["cpu"], disabled_checks=allowed)(x)
     assert targets_in(exported.mlir_module()) == TWO
     expected = reference.resize(x, (8, 8, 8), "cubic", axes=(0, 1, 2), antialias=True)
     reference.assert_rounded_once(np.asarray(exported.call(x)), expected, "bfloat16")
