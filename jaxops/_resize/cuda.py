@@ -15,6 +15,7 @@ from jaxops._resize.table import Fold, Table, chunks
 TARGET = "jaxops_resize_v1"
 STAGE_TARGET = "jaxops_resize_stage_v1"
 TAP_GROUP = 4
+LARGEST_BYTE_WEIGHT = 255
 _NARROW = {"uint8", "float16", "bfloat16"}
 _WIDE = {"float32", "float64", "complex64", "complex128"}
 
@@ -88,6 +89,15 @@ def _call_in_turn(x: jax.Array, stages: list[ResizePlan]) -> jax.Array:
     return x
 
 
+def _overflows_float16(x: jax.Array, plan: ResizePlan) -> bool:
+    """Tensor cores take the weights of a uint8 image as float16, times 256."""
+    return (
+        x.dtype == np.uint8
+        and len(plan.axes) == 2
+        and any(np.abs(axis.table().weights).max() > LARGEST_BYTE_WEIGHT for axis in plan.axes)
+    )
+
+
 @tables_built_once()
 def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     name = x.dtype.name
@@ -98,8 +108,11 @@ def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
         # XLA packs narrower types several to a byte.
         if bit_width(x.dtype) >= 8:
             return _call_in_turn(x, stages)
-    elif name in _WIDE or (name in _NARROW and len(stages) == 1):
+    elif name in _WIDE:
         return _call_in_turn(x, stages)
+    elif name in _NARROW and len(stages) == 1:
+        if not _overflows_float16(x, plan):
+            return _call_in_turn(x, stages)
     elif converts_in_calls and all(have_room(_stored_axes(stage)) for stage in stages):
         first, *middle, last = stages
         sums = _call_in_turn(_call_with_tables(x, first, sum_dtype(x.dtype)), middle)

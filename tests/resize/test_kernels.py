@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxops.conventions import Onnx
 from tests import emulator, reference
 from tests.resize import frameworks
 
@@ -211,6 +212,13 @@ def test_thumbnails_round_ties_to_even(kernels, request):
     if "emulated" in request.node.name:
         assert "thumbnail" in emulator.last_kernel()
     np.testing.assert_array_equal(y, np.rint(x.reshape(16, 4, 128, 4).mean((1, 3))))
+
+
+def test_thumbnails_with_weights_beyond_float16(kernels, xla):
+    x, size = reference.random((64, 512), "uint8"), (27, 201)
+    options = {"axes": (0, 1), "like": Onnx(cubic_coeff_a=-2000)}
+    expected = xla.forward(x.astype(np.float32), size, "cubic", **options)
+    reference.assert_rounded_once(kernels.forward(x, size, "cubic", **options), expected, "uint8")
 
 
 @pytest.mark.parametrize("case", BIT_CASES, ids=str)
