@@ -12,6 +12,7 @@ from tests import emulator, reference
 TYPES = [(name, name) for name in ["int8", "uint16", "int32", "int64", *reference.FLOATS]]
 TYPES += [("bool", "int32"), ("bool", "int64")]
 MODES = [{"exclusive": e, "reverse": r} for e in (False, True) for r in (False, True)]
+SMALL_BYTES = 2**18  # Up to here, arrays get tiles of their own.
 
 
 def shapes(group, types):
@@ -79,8 +80,21 @@ def check(run, shape, types, modes=MODES):
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
 @pytest.mark.parametrize("group", GROUPS)
 def test_tile_edges(kernels, group, types):
-    for shape in shapes(group, types):
-        check(kernels, shape, types)
+    for lines, length, inner in shapes(group, types):
+        check(kernels, (lines, length, inner), types)
+        enough = SMALL_BYTES // (length * inner * jnp.dtype(types[1]).itemsize) + 1
+        if lines < enough and group != "walk":
+            check(kernels, (enough, length, inner), types, MODES[1:3])
+
+
+@pytest.mark.parametrize("types", TYPES, ids="-".join)
+def test_small_arrays(kernels, types):
+    """A thread sums 9 rows, and the narrowest strip is a sector, or two if rows are ragged."""
+    sector = 32 // jnp.dtype(types[1]).itemsize
+    longest = 512 // sector * 9
+    cases = [(1, 512 * 9, 1), (longest, 2, 3), (2, longest, 3 * sector), (1, longest // 2, 75)]
+    for (lines, length, inner), more in itertools.product(cases, (0, 1)):
+        check(kernels, (lines, length + more, inner), types, MODES[1:3])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 namespace jaxops::scan {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 constexpr int kFewestRows = 256;
 // Shorter than the banks, so that a count within a run leaves a byte its top bit.
 constexpr int kBoolRun = 96;
+// An array this small fills few tiles, so its time is that of one thread's run.
+constexpr int64_t kSmallBytes = 1 << 18;
+constexpr int kShortRun = 8;
 
 int input_bytes(const Problem& p) { return p.counts ? 1 : p.element_bytes; }
 
@@ -17,11 +21,13 @@ bool rows_on(const Problem& p, int bytes) {
   return on_vectors(p.input, p.output) && p.inner * p.element_bytes % bytes == 0;
 }
 
-// Enough to go once round the banks, and then the fewest more that fill whole words: that shifts
-// each group's run past the banks of the one before.
-int run_rows(const Problem& p, int width) {
-  const int shift = 4 / std::gcd(width * input_bytes(p), 4);
-  return (p.counts ? kBoolRun : kLineBytes / p.element_bytes) + shift;
+// Enough rows to go once round the banks.
+int usual_run(const Problem& p) { return p.counts ? kBoolRun : kLineBytes / p.element_bytes; }
+
+// With the fewest more rows that fill whole words: that shifts each group's run past the banks of
+// the one before.
+int run_rows(const Problem& p, int run, int width) {
+  return run + 4 / std::gcd(width * input_bytes(p), 4);
 }
 
 // Cuts the rows into strips of at most `widest` columns.
@@ -57,8 +63,8 @@ struct TileSize {
   int for_whole_rows, for_ragged_strips, for_aligned_strips;  // These bound the width.
 };
 
-TilePlan tile_with(const Problem& p, const TileSize& size, int shared_bytes) {
-  const int fewest_groups = ceil_div(std::min<int64_t>(p.length, kFewestRows), run_rows(p, 4));
+TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize& size,
+                   int shared_bytes) {
   TilePlan plan{p};
   plan.on_vectors = on_vectors(p.input, p.output);
   if (p.inner * fewest_groups <= size.for_whole_rows) {
@@ -70,7 +76,7 @@ TilePlan tile_with(const Problem& p, const TileSize& size, int shared_bytes) {
     cut_strips(plan, (ragged ? size.for_ragged_strips : size.for_aligned_strips) / fewest_groups);
   }
 
-  const int width = plan.width.value(), longest_run = run_rows(p, width);
+  const int width = plan.width.value(), longest_run = run_rows(p, run, width);
   const int row_bytes = plan.pitch.value() * input_bytes(p);
   const int group_bytes = longest_run * row_bytes + 2 * width * sum_bytes(p.element_bytes);
   const int groups = std::min(size.aimed / width, (shared_bytes - 1024) / group_bytes);
@@ -103,6 +109,17 @@ TilePlan tile_with(const Problem& p, const TileSize& size, int shared_bytes) {
   return plan;
 }
 
+// Short runs, in strips so narrow that a tile holds whole lines and none looks back.
+std::optional<TilePlan> tile_of_small_array(const Problem& p) {
+  if (p.lines * p.length * p.inner * p.element_bytes > kSmallBytes) return std::nullopt;
+  const int groups = ceil_div(p.length, run_rows(p, kShortRun, 4));
+  const int sectors = p.inner * p.element_bytes % kSectorBytes ? 2 : 1;
+  const int narrowest = std::min<int64_t>(p.inner, sectors * kSectorBytes / p.element_bytes);
+  if (groups * narrowest > kMaxTileThreads) return std::nullopt;
+  const int threads = std::max(128, groups * narrowest);
+  return tile_with(p, kShortRun, groups, {128, threads, threads, threads}, kMaxSharedBytes);
+}
+
 }  // namespace
 
 // A walk adds in one chain, so it is kept to short lines, and it needs many columns to fill a GPU.
@@ -116,7 +133,9 @@ bool prefers_walk(const Problem& p) {
 
 WalkPlan plan_walk(const Problem& p) {
   const bool vectors = rows_on(p, kVectorBytes);
-  const int64_t row_threads = vectors ? p.inner * p.element_bytes / kVectorBytes : p.inner;
+  const int columns = walked_columns(p.element_bytes, vectors);
+  const int64_t row_threads =
+      vectors ? p.inner / columns : ceil_div(p.inner, kWarp * columns) * kWarp;
   return {
       p, {ceil_div(p.lines * row_threads, kWalkThreads), kWalkThreads, 0}, vectors, row_threads};
 }
@@ -124,13 +143,17 @@ WalkPlan plan_walk(const Problem& p) {
 // Larger tiles gain 2 or 3 points of an H100's limit where many look back, and lose as much
 // elsewhere.
 TilePlan plan_tile(const Problem& p, bool roomy) {
+  if (const auto small = tile_of_small_array(p)) return *small;
+  const int run = usual_run(p);
+  const int groups = ceil_div(std::min<int64_t>(p.length, kFewestRows), run_rows(p, run, 4));
   // Three blocks fill an H100's multiprocessor, or two of 8-byte elements.
   const bool long_words = p.element_bytes == 8 && !p.counts;
   const int shared_bytes = !roomy ? kMaxSharedBytes : long_words ? 99 * 1024 : 75 * 1024;
   const int most = roomy ? kMaxTileThreads : 384, ragged = long_words ? most : most - 64;
-  const TilePlan usual = tile_with(p, {256, most, ragged, 256}, shared_bytes);
+  const TilePlan usual = tile_with(p, run, groups, {256, most, ragged, 256}, shared_bytes);
   if (usual.tiles_per_line <= 24 || input_bytes(p) < 4) return usual;
-  return tile_with(p, {most, most, ragged, usual.strips.value() >= 8 ? most : 256}, shared_bytes);
+  return tile_with(p, run, groups, {most, most, ragged, usual.strips.value() >= 8 ? most : 256},
+                   shared_bytes);
 }
 
 }  // namespace jaxops::scan

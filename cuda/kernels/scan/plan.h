@@ -2,6 +2,8 @@
 // addition. Only a GPU with 64 KiB of shared memory gets other tiles.
 #pragma once
 
+#include <algorithm>
+
 #include "common/arithmetic.h"
 #include "common/device_limits.h"
 #include "common/side.h"
@@ -12,6 +14,11 @@ namespace jaxops::scan {
 // ---- Walk: a thread sums down a few columns from end to end.
 
 constexpr int kWalkThreads = 128;
+
+// Of one thread. Without vectors they lie a warp apart.
+constexpr int walked_columns(int element_bytes, bool vectors) {
+  return std::min(vectors ? kVectorBytes : 8, kVectorBytes / element_bytes);
+}
 
 struct WalkPlan {
   Problem problem;
