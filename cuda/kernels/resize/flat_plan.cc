@@ -5,9 +5,12 @@
 
 namespace jaxops::resize {
 
-std::optional<FlatPlan> plan_flat(const Geometry& g) {
+std::optional<FlatPlan> plan_flat(const Problem& problem) {
+  // A lone axis lies across, however long its pixels are.
+  const Geometry g =
+      assign_roles(problem, problem.axis_count == 1 ? Walk::kAlternative : Walk::kNatural);
   if (g.element != Element::kBits || g.element_bytes > kFlatStoreBytes || !fits_tiled_kernels(g) ||
-      !g.across.taps.starts || g.across.taps.folds || g.output_size() / g.output_row() >= kMaxIndex)
+      g.across.taps.folds || g.output_size() / g.output_row() >= kMaxIndex)
     return std::nullopt;
   FlatPlan plan{g.input, g.output, g.element_bytes};
   const int per_block = kFlatThreads * flat_elements(g.element_bytes);

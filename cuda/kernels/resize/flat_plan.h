@@ -32,7 +32,7 @@ struct FlatPlan {
   Level levels[2 * kMaxAxes - 1];  // Innermost first.
 };
 
-std::optional<FlatPlan> plan_flat(const Geometry& g);
+std::optional<FlatPlan> plan_flat(const Problem& problem);
 
 cudaError_t launch_flat(const FlatPlan& plan, cudaStream_t stream);
 

@@ -100,7 +100,8 @@ cudaError_t run(const Problem& problem, cudaStream_t stream) {
   const auto shrink = !stretch && (!expand || prefers_shrink(*expand))
                           ? plan_shrink(problem, device)
                           : std::nullopt;
-  const auto flat = !stretch && (!expand || prefers_flat(*expand)) ? plan_flat(g) : std::nullopt;
+  const auto flat =
+      !stretch && (!expand || prefers_flat(*expand)) ? plan_flat(problem) : std::nullopt;
 
   const PassesPlan* passes = nullptr;
   if (shrink) {

@@ -6,6 +6,7 @@ namespace jaxops::resize {
 namespace {
 
 constexpr int kMaxTerms = 64;
+constexpr int kFewestOutputs = 512;  // Of a block.
 constexpr int kMaxStretchChannels = 256;
 constexpr int kQuadBytes = kQuadRows * sizeof(float);
 
@@ -119,7 +120,10 @@ std::optional<StretchPlan> plan_stretch(const Geometry& g, const DeviceLimits& d
       (std::min(walk.inputs, plan.staged_rows + kStagedRows) - 1) * g.walk.input_stride +
       (g.depth.taps.width - 1) * g.depth.input_stride;
   const int64_t held_reach = (plan.held_rows.value() - 1) * g.walk.output_stride * g.element_bytes;
-  if (plan.launch.blocks > INT_MAX || plan.launch.shared_bytes > device.shared_bytes ||
+  // Tiny planes that cannot share a block leave it nothing but its set-up.
+  const bool idles = plan.planes * plan.columns.value() * plan.rows < kFewestOutputs &&
+                     plan.launch.blocks * plan.launch.threads >= enough_threads;
+  if (idles || plan.launch.blocks > INT_MAX || plan.launch.shared_bytes > device.shared_bytes ||
       std::max(reach, held_reach) >= 2 * kMaxIndex)
     return std::nullopt;
   return plan;
