@@ -30,7 +30,7 @@ HUGE_TABLE_ROWS = 2**24
 WIDE_WINDOW_BYTES = 4096
 # On an H100, most lines like these run faster with computed taps than with a table.
 LONG_AXIS = 2048
-NARROW_PIXEL_BYTES = 32
+NARROW_PIXEL_BYTES, WIDE_PIXEL_BYTES = 32, 128
 LARGE_ARRAY = 2**20
 FEW_LINES, MANY_LINES = 32, 256
 
@@ -109,7 +109,7 @@ def is_preferred(x: jax.Array, axis: AxisPlan) -> bool:
     # The other call walks down the lines, and needs many to spread each weight's cost.
     lines = least_size(x.shape[: axis.axis])
     if lines < FEW_LINES:
-        return True
+        return pixel_bytes <= WIDE_PIXEL_BYTES
     return pixel_bytes <= NARROW_PIXEL_BYTES and not (
         lines >= MANY_LINES and _interpolates_wide_elements(x, axis)
     )

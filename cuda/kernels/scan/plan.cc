@@ -127,7 +127,8 @@ std::optional<TilePlan> tile_of_small_array(const Problem& p) {
 bool prefers_walk(const Problem& p) {
   const int64_t row_bytes = p.inner * p.element_bytes;
   if (row_bytes < kLineBytes) return false;
-  if (p.length <= 32) return rows_on(p, kVectorBytes) || p.lines * p.length < 12;
+  const bool tiny_tile = p.lines * p.length < 48 / std::min(input_bytes(p), 4);
+  if (p.length <= 32) return rows_on(p, kVectorBytes) || tiny_tile;
   return rows_on(p, kSectorBytes) && p.length <= 256 && p.lines * row_bytes >= (2 << 20);
 }
 
