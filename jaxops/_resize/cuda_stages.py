@@ -13,8 +13,9 @@ AXES_PER_CALL = 3
 MOST_ROWS_SUMMED = 640
 # A tile of a volume is mostly halo, or too long in one axis. On an H100 a second call is faster
 # while writing and reading the intermediate adds no more than this to the bytes moved.
-MOST_ADDED_IN_SHRINKING = 0.16
-MOST_ADDED_UP_AND_DOWN = 0.42
+MOST_ADDED = 0.43
+# The same where all axes shrink, and no input feeds more than a few outputs of an axis.
+MOST_ADDED_WITH_THIN_HALO, THIN_HALO_OUTPUTS = 0.16, 3
 # Below this, a second launch would be a large part of the time.
 FEWEST_STAGED_ELEMENTS = 2**22
 
@@ -23,9 +24,13 @@ def _growth(axes: list[AxisPlan]) -> float:
     return math.prod(axis.outputs / axis.inputs for axis in axes)
 
 
-def _sums_blocks(axes: list[AxisPlan]) -> bool:
-    """Then tiles have no halo, as in the gradient of nearest upsampling."""
-    return all(a.outputs < a.inputs and a.transpose().table().width == 1 for a in axes)
+def _most_added(axes: list[AxisPlan]) -> float:
+    if any(axis.outputs >= axis.inputs for axis in axes):
+        return MOST_ADDED
+    fed = max(axis.transpose().table().width for axis in axes)
+    if fed == 1:  # Tiles have no halo, as in the gradient of nearest upsampling.
+        return 0
+    return MOST_ADDED_WITH_THIN_HALO if fed <= THIN_HALO_OUTPUTS else MOST_ADDED
 
 
 def _first_of_volume(x: jax.Array, axes: list[AxisPlan], may_stage: bool) -> int:
@@ -33,11 +38,10 @@ def _first_of_volume(x: jax.Array, axes: list[AxisPlan], may_stage: bool) -> int
     shrinking = sum(axis.outputs < axis.inputs for axis in axes)
     moved = 1 + _growth(axes)
     is_large = moved * least_size(x.shape) >= FEWEST_STAGED_ELEMENTS
-    if may_stage and is_large and shrinking and not _sums_blocks(axes):
+    if may_stage and is_large and shrinking:
         count = min(shrinking, 2)
         added = 2 * sum_dtype(x.dtype).itemsize * _growth(axes[:count])
-        most = MOST_ADDED_IN_SHRINKING if shrinking == 3 else MOST_ADDED_UP_AND_DOWN
-        if added <= most * moved * x.dtype.itemsize:
+        if added <= _most_added(axes) * moved * x.dtype.itemsize:
             return count
     outer = ResizePlan.of(axes).axes[:2]
     return 2 if math.prod(axis.table().width for axis in outer) > MOST_ROWS_SUMMED else 3

@@ -39,6 +39,12 @@ def test_when_a_volume_takes_two_calls(emulated, shape, size, dtype, expected):
     assert targets_of(emulated, shape, dtype, size, "cubic", antialias=True) == expected
 
 
+@pytest.mark.parametrize(("method", "expected"), [("linear", ONE), ("cubic", TWO)])
+def test_a_thicker_halo_is_worth_a_larger_intermediate(emulated, method, expected):
+    shape, size = (240, 240, 240), (80, 80, 80)
+    assert targets_of(emulated, shape, "float32", size, method, antialias=True) == expected
+
+
 def test_sums_of_blocks_take_one_call(emulated):
     assert targets_of(emulated, (240, 240, 240), "float32", (40, 40, 40), "area") == ONE
 

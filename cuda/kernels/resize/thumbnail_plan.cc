@@ -119,7 +119,7 @@ double cost(const Plan& plan, const DeviceLimits& device) {
   const double idle = std::ceil(blocks / resident) * resident - blocks;  // In the last wave.
   // Few warps hide less latency, and many in one block wait longer at its barriers.
   const double work = (blocks + 0.16 * idle) * block *
-                      std::sqrt(Plan::kMaxThreads / kWarp / (resident * warps)) * (1 + warps / 65);
+                      std::sqrt(Plan::kMaxThreads / kWarp / (resident * warps)) * (1 + warps / 45);
   const double bytes = 1.0 * g.planes * plan.chunks.value() * plan.input_rows *
                        plan.strips.value() * g.across.taps.span(plan.pixels.value()) * g.channels;
   return std::hypot(work, bytes / device.multiprocessors / 820);
