@@ -109,15 +109,14 @@ double share_of_walk(const Geometry& g, const std::optional<ExpandPlan>& expand,
   // With few outputs from each row that it reads, a walk spends its time across.
   const bool mostly_across = growth(g.walk) < 2 && growth(g.across) > 1;
   const bool two_taps = std::max(g.across.taps.width, g.walk.taps.width) <= 2;
+  const bool wide_vectors = !narrow && expand && expand->access == Access::kRow && g.channels <= 3;
+  const auto [least, most] = std::minmax({growth(g.across), growth(g.walk), growth(g.depth)});
+  if (least <= 0.5 && most >= 2) return wide_vectors && two_taps ? 0.72 : 0.5;
   if (mostly_across && one_axis && narrow) return 0.4;
   if (mostly_across && narrow && (!stretches || row_bytes(g) < kShortRowBytes))
     return two_taps && g.element_bytes == 2 ? 0.65 : 0.5;
   if (mostly_across && row_bytes(g) < 2 * kLineBytes) return 0.5;
-  if (one_axis && two_taps && expand && expand->access == Access::kRow &&
-      row_bytes(g) >= kShortRowBytes)
-    return 1;
-  const auto [least, most] = std::minmax({growth(g.across), growth(g.walk), growth(g.depth)});
-  if (least <= 0.5 && most >= 2) return 0.5;
+  if (one_axis && two_taps && wide_vectors && row_bytes(g) >= kShortRowBytes) return 1;
   return mostly_across ? 0.72 : 1;
 }
 
