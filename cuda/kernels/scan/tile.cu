@@ -1,6 +1,5 @@
-// For all but short lines of wide, aligned rows. A block stages a tile in shared memory; each
-// thread sums a run of rows in one column; the block scans those sums and looks back; each thread
-// scans its run.
+// For all that walk.cu leaves. A block stages a tile in shared memory; each thread sums a run of
+// rows in one column; the block scans those sums and looks back; each thread scans its run.
 #include "kernels/scan/look_back.cuh"
 
 namespace jaxops::scan {
