@@ -61,6 +61,12 @@ def last_kernel():
     return _demangle([load().last_kernel_symbol()])[0]
 
 
+def assert_last_kernel(request, template):
+    """For a test of both the emulator and the GPU, of which only the first tells what it ran."""
+    if "emulated" in request.node.name:
+        assert f"{template}<" in last_kernel(), last_kernel()
+
+
 def kernel_templates(family):
     """The names of all of a family's instantiations. Only kernels take a plan by value."""
     load()

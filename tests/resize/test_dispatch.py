@@ -23,6 +23,5 @@ def test_the_kernel_for_a_kind_of_shape(kernels, request, kind):
     (shape, dtype, axes, size, method), kernel = KINDS[kind]
     x = reference.random(shape, dtype)
     y = kernels.forward(x, size, method, axes=axes)
-    if "emulated" in request.node.name:
-        assert f"{kernel}<" in emulator.last_kernel()
+    emulator.assert_last_kernel(request, kernel)
     reference.assert_rounded_once(y, reference.resize(x, size, method, axes=axes), dtype)

@@ -106,8 +106,7 @@ def test_each_kernel_of_a_stage(kernels, request, narrow, kernel, is_last, shape
     y = kernels(
         lambda x: jax.ffi.ffi_call(cuda.STAGE_TARGET, result)(x, *operands, **attributes), x
     )
-    if "emulated" in request.node.name:
-        assert kernel + "<" in emulator.last_kernel()
+    emulator.assert_last_kernel(request, kernel)
     reference.assert_rounded_once(y, expected, result_dtype)
 
 

@@ -197,8 +197,7 @@ THUMBNAIL_OPTIONS = {"axes": (1, 2), "like": "jax", "antialias": True}
 def test_thumbnails_of_bytes(kernels, request, shape, size, method):
     x = reference.random(shape, "uint8")
     y = kernels.forward(x, size, method, **THUMBNAIL_OPTIONS)
-    if "emulated" in request.node.name:
-        assert "thumbnail" in emulator.last_kernel()
+    emulator.assert_last_kernel(request, "thumbnail")
     matrices = {
         a: frameworks.jax_image(np.eye(shape[a]), (length, shape[a]), method)
         for a, length in enumerate(size, 1)
@@ -209,8 +208,7 @@ def test_thumbnails_of_bytes(kernels, request, shape, size, method):
 def test_thumbnails_round_ties_to_even(kernels, request):
     x = reference.random((64, 512), "uint8")
     y = kernels.forward(x, (16, 128), "area", axes=(0, 1), like="opencv")
-    if "emulated" in request.node.name:
-        assert "thumbnail" in emulator.last_kernel()
+    emulator.assert_last_kernel(request, "thumbnail")
     np.testing.assert_array_equal(y, np.rint(x.reshape(16, 4, 128, 4).mean((1, 3))))
 
 

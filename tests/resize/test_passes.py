@@ -18,8 +18,7 @@ OPTIONS = {"axes": (1, 2), "antialias": True}
 
 def forward(kernels, request, x, size, method, **options):
     y = kernels.forward(x, size, method, **options)
-    if "emulated" in request.node.name:
-        assert "passes" in emulator.last_kernel()
+    emulator.assert_last_kernel(request, "passes")
     return y
 
 
