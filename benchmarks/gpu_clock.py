@@ -2,7 +2,7 @@
 
 import argparse
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import torch
@@ -36,6 +36,22 @@ def gpu_microseconds(call: Callable[[], object]) -> float:
             starts = range(0, len(events), per_call)
             return statistics.median(sum(durations[i : i + per_call]) for i in starts)
     raise RuntimeError(f"the profiler saw {len(events)} kernels in {REPEATS} calls")
+
+
+def kernel_microseconds(calls: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The median for each of many calls that launch one kernel each. Far quicker than the above."""
+    torch.cuda.synchronize()
+    for _ in range(3):
+        with profile(activities=[ProfilerActivity.CUDA], acc_events=False) as trace:
+            for call in calls:
+                for _ in range(repeats):
+                    jax.block_until_ready(call())
+        events = trace.profiler.kineto_results.events()
+        kernels = sorted((e.start_ns(), e.duration_ns()) for e in events if "jaxops::" in e.name())
+        if len(kernels) == len(calls) * repeats:
+            times = [nanoseconds / 1000 for _, nanoseconds in kernels]
+            return [statistics.median(times[i : i + repeats]) for i in range(0, len(times), repeats)]
+    raise RuntimeError(f"the profiler saw {len(kernels)} kernels in {len(calls) * repeats} calls")
 
 
 def copy_bytes_per_microsecond() -> float:

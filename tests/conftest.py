@@ -73,6 +73,7 @@ def emulated(monkeypatch):
     if not emulator.find_nvcc():
         pytest.skip("the emulator needs the CUDA toolkit's headers")
     emulator.load()
+    monkeypatch.setattr(extension, "module", emulator.load)
     monkeypatch.setattr(backends, "backend_for", lambda requested, on_cuda: requested)
     with jax.default_device(jax.devices("cpu")[0]):
         yield Runner("cuda")

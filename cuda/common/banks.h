@@ -9,16 +9,18 @@
 namespace jaxops {
 
 // The passes through shared memory that whole warps need, for one access a thread at these bytes.
-inline int bank_passes(std::vector<int64_t> words, int element_bytes) {
-  constexpr int kBanks = 32, kBankBytes = 4;
-  const int lanes = std::min(kWarp, kBanks * kBankBytes / element_bytes);
-  for (int64_t& word : words) word = (word & -kBankBytes) / kBankBytes;
+inline int bank_passes(const std::vector<int64_t>& addresses, int element_bytes) {
+  constexpr int kBanks = 32, kBankShift = 2;
+  const int lanes = std::min(kWarp, (kBanks << kBankShift) / element_bytes);
   int total = 0;
-  for (auto first = words.begin(); first != words.end(); first += lanes) {
-    std::sort(first, first + lanes);
+  for (auto first = addresses.begin(); first != addresses.end(); first += lanes) {
+    int64_t words[kBanks][kWarp];  // Lanes that read the same word share a pass.
     int hits[kBanks] = {};
-    std::for_each(first, std::unique(first, first + lanes),
-                  [&](int64_t word) { ++hits[word & (kBanks - 1)]; });
+    std::for_each(first, first + lanes, [&](int64_t address) {
+      const int64_t word = address >> kBankShift;
+      const int bank = word & (kBanks - 1);
+      if (!std::count(words[bank], words[bank] + hits[bank], word)) words[bank][hits[bank]++] = word;
+    });
     total += *std::max_element(hits, hits + kBanks);
   }
   return total;

@@ -8,6 +8,7 @@ constexpr int kWarp = 32;
 constexpr int kVectorBytes = 16;
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
+constexpr int kMaxSharedBytes = 64 * 1024;  // What a block can have on every supported GPU.
 
 // Of the type that elements are summed in.
 constexpr int sum_bytes(int element_bytes) { return element_bytes == 8 ? 8 : 4; }

@@ -29,6 +29,22 @@ struct Digits {
     size *= length;
     return true;
   }
+
+  // Of one index. The highest digit takes whatever is left.
+  __host__ __device__ Offsets operator()(int index) const {
+    Offsets offsets{0, 0};
+    const Digit* digit = digits;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (; digit + 1 < digits + count; ++digit) {
+      const auto [rest, place] = digit->length.divide(index);
+      offsets.from += place * digit->stride.from;
+      offsets.to += place * digit->stride.to;
+      index = rest;
+    }
+    return {offsets.from + index * digit->stride.from, offsets.to + index * digit->stride.to};
+  }
 };
 
 }  // namespace jaxops

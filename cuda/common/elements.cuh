@@ -73,10 +73,15 @@ __device__ inline Pack<T, N> load_pack(const T* address) {
 }
 
 // Marks the line as the first to evict, which keeps inputs in L2: 2 points of the limit on an H100.
+template <class Word>
+__device__ inline void store_streaming(Word* address, Word word) {
+  __stcs(address, word);
+}
+
 template <int N, class T>
 __device__ inline void store_pack(T* address, const Pack<T, N>& pack) {
   using Word = Bits<sizeof(T) * N>;
-  __stcs(reinterpret_cast<Word*>(address), bit_cast<Word>(pack));
+  store_streaming(reinterpret_cast<Word*>(address), bit_cast<Word>(pack));
 }
 
 // The 16 bytes from `skip` bytes into `low` on, running over into `high`.
@@ -91,14 +96,6 @@ __device__ inline uint4 cut_vector(const uint4& low, const uint4& high, unsigned
   return {words[0], words[1], words[2], words[3]};
 }
 
-// Integer conversions run at an eighth of the rate of arithmetic, so `widen` reads a byte as the
-// subnormal float with the same bits, byte * 2^-149. The first weight that multiplies it must carry
-// kWidenGain, and `narrow`, or a later weight, kNarrowGain. Powers of two change no rounding.
-template <class T>
-constexpr float kWidenGain = std::is_same_v<T, uint8_t> ? 0x1p100f : 1.0f;
-template <class T>
-constexpr float kNarrowGain = std::is_same_v<T, uint8_t> ? 0x1p49f : 1.0f;
-
 template <class T, int N>
 __device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
   if constexpr (std::is_same_v<T, __nv_bfloat16> && N > 1) {
@@ -112,12 +109,12 @@ __device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
     const auto quads = bit_cast<Pack<uint32_t, N / 4>>(pack);
 #pragma unroll
     for (int i = 0; i < N; ++i)
-      values[i] = bit_cast<float>(__byte_perm(quads.at[i / 4], 0, 0x4440 + i % 4));
+      values[i] = to_float(__byte_perm(quads.at[i / 4], 0, 0x4440 + i % 4));
   } else {
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if constexpr (std::is_same_v<T, uint8_t>) {
-        values[i] = bit_cast<float>(uint32_t{pack.at[i]});
+        values[i] = to_float(pack.at[i]);
       } else {
         values[i] = static_cast<Sum<T>>(pack.at[i]);
       }
@@ -160,15 +157,6 @@ __device__ inline Pack<T, N> round_to(const Sum<T>* values) {
     }
   }
   return pack;
-}
-
-template <class T, int N, class Out = T>
-__device__ inline Pack<Out, N> narrow(const Sum<T>* values) {
-  Sum<T> gained[N];
-#pragma unroll
-  for (int i = 0; i < N; ++i)
-    gained[i] = kNarrowGain<T> == 1 ? values[i] : kNarrowGain<T> * values[i];
-  return round_to<Out, N>(gained);
 }
 
 }  // namespace jaxops

@@ -31,12 +31,4 @@ __device__ inline void locate(const Digits<kCapacity>& map, int (&indices)[N],
   }
 }
 
-template <int kCapacity>
-__device__ inline Offsets locate(const Digits<kCapacity>& map, int index) {
-  int indices[] = {index};
-  Offsets offsets[1];
-  locate(map, indices, offsets);
-  return offsets[0];
-}
-
 }  // namespace jaxops

@@ -51,7 +51,7 @@ cudaError_t launch(void (*kernel)(Params), const LaunchShape& shape, cudaStream_
 #ifdef __CUDACC__
 
 __device__ inline char* shared_memory() {
-  extern __shared__ __align__(16) char bytes[];
+  extern __shared__ __align__(kLineBytes) char bytes[];
   return bytes;
 }
 
@@ -62,6 +62,7 @@ __device__ inline uint32_t shared_address(int offset) {
 
 template <class T>
 __device__ inline T* at_shared(uint32_t address) {
+  asm("" : "+r"(address));  // nvcc 13.0 never finishes some kernels if it can trace the address.
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
@@ -147,18 +148,10 @@ __device__ inline void pause_polling() { __nanosleep(100); }
 
 #if __CUDA_ARCH__ >= 800
 
-// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory. Only 16 can bypass L1.
-template <bool kThroughL1, class Word>
-__device__ inline void copy_async(Word* shared, const void* global) {
+// Starts a copy from global to shared memory, past L1.
+__device__ inline void copy_async(uint4* shared, const void* global) {
   const uint32_t target = __cvta_generic_to_shared(shared);
-  if constexpr (kThroughL1) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(global),
-                 "n"(sizeof(Word))
-                 : "memory");
-  } else {
-    static_assert(sizeof(Word) == 16);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
-  }
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
 }
 
 // Reads only the first `bytes` of the 16.
@@ -179,9 +172,8 @@ __device__ inline void await_copies() {
 
 #else  // Before Ampere the copies are synchronous.
 
-template <bool kThroughL1, class Word>
-__device__ inline void copy_async(Word* shared, const void* global) {
-  *shared = *static_cast<const Word*>(global);
+__device__ inline void copy_async(uint4* shared, const void* global) {
+  *shared = *static_cast<const uint4*>(global);
 }
 
 __device__ inline void copy_part_async(uint4* shared, const void* global, int bytes) {

@@ -17,6 +17,7 @@ struct Errors {
 
   xla::ffi::Error of_launch(cudaError_t error) const {
     if (error == cudaSuccess) return xla::ffi::Error::Success();
+    if (error == cudaErrorNotSupported) return invalid("the forced kernel cannot run this call");
     return xla::ffi::Error::Internal(std::string(target) + ": " + describe(error));
   }
 };

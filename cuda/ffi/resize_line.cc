@@ -10,6 +10,7 @@
 #include "ffi/numbers.h"
 #include "ffi/stream.h"
 #include "kernels/line/problem.h"
+#include "kernels/resize/dispatch.h"
 
 namespace jaxops::line {
 namespace {
@@ -103,7 +104,8 @@ ffi::Error resize_line(cudaStream_t stream, ffi::AnyBuffer input,
   s.clamp = clamp;
   problem.transposed = transposed;
   const ffi::Error error = taps == 1 ? read_nearest(rounded, &s) : read_filter(positions, &s);
-  return error.failure() ? error : kErrors.of_launch(run(problem, stream));
+  if (error.failure()) return error;
+  return kErrors.of_launch(resize::admit({"long_axis"}) ? run(problem, stream) : cudaErrorNotSupported);
 }
 
 }  // namespace

@@ -1,13 +1,18 @@
 """Loads the compiled CUDA extension, if it was built."""
 
 import importlib
+from types import ModuleType
 
 import jax
 
 
+def module() -> ModuleType:
+    return importlib.import_module("jaxops._cuda")
+
+
 def _register_handlers() -> str | None:
     try:
-        module = importlib.import_module("jaxops._cuda")
+        handlers = module().handlers()
     except ModuleNotFoundError:
         return (
             "jaxops was built without its CUDA extension. "
@@ -15,7 +20,7 @@ def _register_handlers() -> str | None:
         )
     except ImportError as error:
         return f"the CUDA extension failed to load ({error}). Reinstall jaxops on this machine"
-    for target, handler in module.handlers().items():
+    for target, handler in handlers.items():
         jax.ffi.register_ffi_target(target, handler, platform="CUDA")
     return None
 

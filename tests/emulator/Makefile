@@ -1,14 +1,18 @@
 # The CUDA sources as a CPU library. This folder's headers take precedence over theirs.
-SOURCES := emulator.cc $(shell find ../../cuda/ffi ../../cuda/kernels -name '*.cc' -o -name '*.cu')
-HEADERS := $(shell find . ../../cuda -name '*.h' -o -name '*.cuh')
+SOURCES := emulator.cc $(shell find ../../cuda -name '*.cc' -o -name '*.cu')
 OBJECTS := $(addprefix $(BUILD)/,$(addsuffix .o,$(subst ../,,$(SOURCES))))
-FLAGS := -std=c++17 -O1 -fPIC -fno-strict-aliasing -I. -I../../cuda $(addprefix -isystem ,$(INCLUDES))
+FLAGS := -std=c++17 -O1 -fPIC -fno-strict-aliasing -I. -I../../cuda -I$(CCCL) -DCCCL_ENABLE_HOST_ASSERTIONS $(addprefix -isystem ,$(INCLUDES))
 
-$(BUILD)/emulator.so: $(OBJECTS)
+$(BUILD)/emulator.so: $(OBJECTS) $(BUILD)/nanobind.o
 	$(CXX) -shared $^ -ldl -o $@
 
-$(BUILD)/%.o: % $(HEADERS)
-	mkdir -p $(@D) && $(CXX) $(FLAGS) $(CXXFLAGS) -x c++ -c $< -o $@
+$(BUILD)/nanobind.o:
+	$(CXX) $(FLAGS) -O0 -c $(NANOBIND)/nb_combined.cpp -o $@
 
-$(BUILD)/%.o: ../../% $(HEADERS)
-	mkdir -p $(@D) && $(CXX) $(FLAGS) $(CXXFLAGS) -x c++ -c $< -o $@
+$(BUILD)/%.o: %
+	mkdir -p $(@D) && $(CXX) $(FLAGS) $(CXXFLAGS) -MMD -MP -x c++ -c $< -o $@
+
+$(BUILD)/%.o: ../../%
+	mkdir -p $(@D) && $(CXX) $(FLAGS) $(CXXFLAGS) -MMD -MP -x c++ -c $< -o $@
+
+-include $(OBJECTS:.o=.d)

@@ -3,14 +3,18 @@
 import ctypes
 import fcntl
 import functools
+import importlib.metadata
+import importlib.util
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import jax
+import nanobind
 
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
@@ -37,19 +41,34 @@ def cuda_headers():
     return found[1] if found else "/usr/include"
 
 
+def _folders():
+    """Of the libraries that the extension is built from, as make's variables."""
+    sources = Path(nanobind.source_dir())
+    includes = [
+        cuda_headers(),
+        jax.ffi.include_dir(),
+        nanobind.include_dir(),
+        sources.parent / "ext" / "robin_map" / "include",
+        sysconfig.get_path("include"),
+    ]
+    cccl = importlib.metadata.distribution("nvidia-cuda-cccl").locate_file("nvidia/cu13/include/cccl")
+    return [f"INCLUDES={' '.join(map(str, includes))}", f"CCCL={cccl}", f"NANOBIND={sources}"]
+
+
 @functools.cache
 def load():
+    """The emulated extension, with its handlers registered for the CPU."""
     BUILD.mkdir(parents=True, exist_ok=True)
-    includes = f"INCLUDES={cuda_headers()} {jax.ffi.include_dir()}"
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        command = ["make", "-s", f"-j{os.cpu_count()}", "-C", HERE, f"BUILD={BUILD}", includes]
+        command = ["make", "-s", f"-j{os.cpu_count()}", "-C", HERE, f"BUILD={BUILD}", *_folders()]
         subprocess.run(command, check=True)
-    library = ctypes.CDLL(str(LIBRARY))
-    library.last_kernel_symbol.restype = ctypes.c_char_p
-    for target in TARGETS:
-        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(library[target]), platform="cpu")
-    return library
+    spec = importlib.util.spec_from_file_location("emulated._cuda", LIBRARY)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    for target, handler in module.handlers().items():
+        jax.ffi.register_ffi_target(target, handler, platform="cpu")
+    return module
 
 
 def _demangle(symbols):
@@ -58,13 +77,9 @@ def _demangle(symbols):
 
 def last_kernel():
     """The name of the kernel launched last."""
-    return _demangle([load().last_kernel_symbol()])[0]
-
-
-def assert_last_kernel(request, template):
-    """For a test of both the emulator and the GPU, of which only the first tells what it ran."""
-    if "emulated" in request.node.name:
-        assert f"{template}<" in last_kernel(), last_kernel()
+    symbol = ctypes.CDLL(str(LIBRARY)).last_kernel_symbol
+    symbol.restype = ctypes.c_char_p
+    return _demangle([symbol()])[0]
 
 
 def kernel_templates(family):

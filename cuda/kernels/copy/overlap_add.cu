@@ -168,11 +168,11 @@ __global__ void __launch_bounds__(kThreads)
         float* const target = static_cast<float*>(plan.target) + int64_t{position} * N;
 #pragma unroll
         for (int e = 0; e < N; e += kPart)
-          store_pack(target + e, narrow<float, kPart>(sums[i] + e));
+          store_pack(target + e, round_to<float, kPart>(sums[i] + e));
         continue;
       }
     }
-    store_pack(static_cast<T*>(plan.target) + int64_t{position} * N, narrow<T, N>(sums[i]));
+    store_pack(static_cast<T*>(plan.target) + int64_t{position} * N, round_to<T, N>(sums[i]));
   }
 }
 

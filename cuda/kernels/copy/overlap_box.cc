@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "common/device_limits.h"
-#include "common/side.h"
+#include "kernels/copy/staged_box.h"
 
 namespace jaxops::copy {
 namespace {

@@ -40,36 +40,34 @@ OverlapTilePlan grid_of(const std::vector<Dimension>& dimensions, const Box& box
 // they must be. False if it does not fit.
 bool lay_out(OverlapTilePlan& plan, const Footprint& staged, int row_rank, int padding) {
   const int element_bytes = staged.element_bytes;
-  Side& side = plan.staged;
+  StagedBox& box = plan.staged;
   int64_t bytes = element_bytes, span = element_bytes;
-  side.row_bytes = bytes;
-  side.shared_start = sizeof(Corner);
+  int row_bytes = bytes;
+  box.shared_start = sizeof(Corner);
   for (int i = 0; i < staged.rank; ++i) {
     const Footprint::Run& run = staged.runs[i];
     const int64_t stride = std::abs(run.stride);
     int64_t pitch = stride;
     if (i >= row_rank) {
       // Loads run over both ends of a row, and must not meet those of the next.
-      pitch = bytes + kVectorBytes - element_bytes + (i == row_rank ? padding : 0);
-      pitch += (stride - pitch) & (kVectorBytes - 1);
-      if (!side.rows.push(run.count, stride, pitch)) return false;
+      pitch = pitch_aligned_as(stride, bytes + kVectorBytes - element_bytes + (i == row_rank ? padding : 0));
+      if (!box.rows.push(run.count, stride, pitch)) return false;
     }
     bytes += (run.count - 1) * pitch;
     span += (run.count - 1) * stride;
     if (bytes > kMaxSharedBytes || span > kMaxIndex) return false;
-    if (i < row_rank) side.row_bytes = bytes;
+    if (i < row_rank) row_bytes = bytes;
     if (run.stride < 0) {
-      side.corner += (run.count - 1) * stride;
-      side.corner_in_shared += (run.count - 1) * pitch;
+      box.corner += (run.count - 1) * stride;
+      box.corner_in_shared += (run.count - 1) * pitch;
     }
     TiledDimension& tiled = plan.dimensions[run.dimension];
     int* const pitches[] = {&tiled.window_pitch, &tiled.phase_pitch, &tiled.term_pitch};
     *pitches[run.index] = run.stride < 0 ? -pitch : pitch;
   }
-  side.row_vectors =
-      FastDivisor(ceil_div(side.row_bytes + kVectorBytes - element_bytes, kVectorBytes));
+  box.plan_copy(row_bytes);
   plan.sums_offset =
-      side.shared_start + round_up(bytes + kVectorBytes - element_bytes, kVectorBytes);
+      box.shared_start + round_up(bytes + kVectorBytes - element_bytes, kVectorBytes);
   plan.launch.shared_bytes =
       plan.sums_offset +
       (plan.chunks > 1 ? plan.items * plan.strokes * sum_bytes(element_bytes) : 0);
@@ -88,8 +86,8 @@ Staging staging_of(const OverlapTilePlan& plan, int element_bytes) {
     }
     below *= tiled.items.value();
   }
-  const Side& side = plan.staged;
-  return {1.0 * side.rows.size * side.row_vectors.value(), side.rows.count,
+  const StagedBox& box = plan.staged;
+  return {1.0 * box.rows.size * ceil_div(box.copy.row_bytes + kVectorBytes - element_bytes, kVectorBytes), box.rows.count,
           1.0 * plan.launch.shared_bytes,
           1.0 * bank_passes(reads, element_bytes) * kWarp / kSampled};
 }

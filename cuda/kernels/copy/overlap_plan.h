@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "common/side.h"
+#include "kernels/copy/staged_box.h"
 #include "kernels/copy/overlap_box.h"
 
 namespace jaxops::copy {
@@ -36,7 +36,7 @@ struct OverlapTilePlan {
   bool writes_sectors;  // No two warps share one.
   double cost;          // As overlap_box.h counts it.
   LaunchShape launch;
-  Side staged;
+  StagedBox staged;
   int sums_offset;  // Bytes into shared memory, where sums wait for the next chunk of their terms.
   int items, chunks;
   int rank, stroked, strokes, group;

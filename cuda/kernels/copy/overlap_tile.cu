@@ -1,7 +1,7 @@
 // For the gradient of a view that threads would read in single elements or short runs. A block owns
 // a box of the result, stages the windows that land on it in whole vectors, and sums them from
 // shared memory. Where an element has too many terms for that, they come in chunks.
-#include "common/side.cuh"
+#include "common/row_copy.cuh"
 #include "kernels/copy/overlap_plan.h"
 
 namespace jaxops::copy {
@@ -131,7 +131,7 @@ __device__ inline void store_sums(const OverlapTilePlan& plan, const Item& item,
     Result* const target =
         element_at(reinterpret_cast<Result*>(plan.target), item.target + i * plan.stroke.target);
     if (item.position + i * plan.stroke.positions < plan.stroke.extent)
-      store_pack(target, narrow<Result, 1>(sums + i));
+      store_pack(target, round_to<Result, 1>(sums + i));
   }
 }
 
@@ -146,9 +146,12 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBoxes)
     if (threadIdx.x == 0) find_corner(plan, chunk, corner);
     __syncthreads();
     const char* const source = plan.source + corner.origin * sizeof(T) - plan.staged.corner;
-    if (corner.lands)
-      request_tile(plan.staged, source, plan.source, plan.source + plan.source_bytes);
-    const int staged = in_shared(plan.staged, source) - shared_memory();
+    const int loaded = aligned_as(source, plan.staged.shared_start);
+    if (corner.lands) {
+      load_rows(plan.staged.copy, plan.staged.rows, source, shared_address(loaded),
+                {plan.source, plan.source + plan.source_bytes});
+    }
+    const int staged = loaded + plan.staged.corner_in_shared;
     await_copies<0>();
     __syncthreads();
 

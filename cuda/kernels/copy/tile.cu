@@ -1,6 +1,6 @@
 // For transposes, interleaving and misaligned rows. A block loads a tile in whole vectors,
 // rearranges it element by element within shared memory, and stores it in whole vectors.
-#include "common/side.cuh"
+#include "common/row_copy.cuh"
 #include "kernels/copy/tile_plan.h"
 
 namespace jaxops::copy {
@@ -8,13 +8,13 @@ namespace jaxops::copy {
 template <class T>
 __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant__ TilePlan plan) {
   Offsets origin{-plan.from.corner, 0};
-  bool follows = false, is_followed = false;  // Another tile has the rows' first or last sector.
+  Neighbours neighbours;
 #pragma unroll 1
   for (int d = 0, rest = blockIdx.x; d < plan.grid_rank; ++d) {
     const GridAxis& axis = plan.grid[d];
     const auto [above, tile] = axis.tiles.divide(rest);
     const int start = min(tile * axis.spacing, axis.last_start);
-    if (axis.overlaps) follows = start > 0, is_followed = start < axis.last_start;
+    if (axis.overlaps) neighbours = {start > 0, start < axis.last_start};
     origin.from += start * axis.stride.from;
     origin.to += start * axis.stride.to;
     rest = above;
@@ -22,11 +22,13 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
   const char* const source = plan.source + origin.from;
   char* const target = plan.target + origin.to;
 
-  request_tile(plan.from, source, plan.source_begin, plan.source_end);
+  const uint32_t loaded = aligned_as(source, shared_address(plan.from.shared_start));
+  const uint32_t stored = aligned_as(target, shared_address(plan.to.shared_start));
+  load_rows(plan.from.copy, plan.from.rows, source, loaded, {plan.source_begin, plan.source_end});
 
-  const char* const from = in_shared(plan.from, source);
-  char* const to = in_shared(plan.to, target);
-  Offsets item = locate(plan.items, threadIdx.x);
+  const char* const from = at_shared<char>(loaded + plan.from.corner_in_shared);
+  char* const to = at_shared<char>(stored + plan.to.corner_in_shared);
+  Offsets item = plan.items(threadIdx.x);
   await_copies<0>();
   __syncthreads();
 #pragma unroll 1
@@ -41,11 +43,11 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
       for (int k = 0; k < kStepGroup; ++k)
         *reinterpret_cast<T*>(to + item.to + plan.steps[s + k].to) = values[k];
     }
-    if ((i += kTileThreads) < plan.items.size) item = locate(plan.items, i);
+    if ((i += kTileThreads) < plan.items.size) item = plan.items(i);
   }
   __syncthreads();
 
-  store_tile<T>(plan.to, target, follows, is_followed);
+  store_rows<sizeof(T)>(plan.to.copy, plan.to.rows, target, StagedRows{stored}, neighbours);
 }
 
 cudaError_t launch_tile(TilePlan plan, const Problem& problem, cudaStream_t stream) {

@@ -65,21 +65,19 @@ void overlap_cuts(const Problem& p, const Layout& to, const Extents& extents, Gr
   }
 }
 
-bool describe(const Layout& layout, const Extents& extents, const Placement& placement, int lead,
-              Side& side) {
+bool describe(const Layout& layout, const Extents& extents, const Placement& placement, StagedBox& box) {
   const Layout::Rows rows = layout.rows(extents);
-  side.row_bytes = rows.row_bytes;
-  side.row_vectors = FastDivisor(ceil_div(lead + rows.row_bytes, kVectorBytes));
   for (size_t i = 0; i < layout.order.size(); ++i) {
     const int axis = layout.order[i];
     const int64_t stride = layout.strides[axis], pitch = placement.strides[axis];
     if (stride < 0) {
-      side.corner -= (extents[axis] - 1) * stride;
-      side.corner_in_shared -= (extents[axis] - 1) * pitch;
+      box.corner -= (extents[axis] - 1) * stride;
+      box.corner_in_shared -= (extents[axis] - 1) * pitch;
     }
-    if (i >= rows.row_rank && !side.rows.push(extents[axis], std::abs(stride), std::abs(pitch)))
+    if (i >= rows.row_rank && !box.rows.push(extents[axis], std::abs(stride), std::abs(pitch)))
       return false;
   }
+  box.plan_copy(rows.row_bytes);
   return true;
 }
 
@@ -114,16 +112,14 @@ std::optional<TilePlan> search(const Problem& p, int capacity) {
   Grid grid = grid_of(p, extents);
   overlap_cuts(p, layouts.to, extents, grid);
   const int from_lead = greatest_lead(layouts.from, extents, grid, p.source, kVectorBytes);
-  const int to_lead = greatest_lead(layouts.to, extents, grid, p.target, kSectorBytes);
   // Loads run over both ends of a row, and must not meet those of the next.
   const int slack = from_lead || from_rows.row_bytes % kVectorBytes ? kVectorBytes - 1 : 0;
   const auto [work, from, to] = choose_moves(layouts, extents, slack);
 
   TilePlan plan{};
-  if (!describe(layouts.from, extents, from, from_lead, plan.from) ||
-      !describe(layouts.to, extents, to, to_lead, plan.to) || !order_blocks(grid, plan))
+  if (!describe(layouts.from, extents, from, plan.from) ||
+      !describe(layouts.to, extents, to, plan.to) || !order_blocks(grid, plan))
     return std::nullopt;
-  plan.to.row_vectors = FastDivisor(round_up(plan.to.row_vectors.value(), 2));
   plan.to.shared_start = round_up(from.bytes + kVectorBytes, kLineBytes);
   plan.launch.threads = kTileThreads;
   plan.launch.shared_bytes = plan.to.shared_start + to.bytes + kVectorBytes;

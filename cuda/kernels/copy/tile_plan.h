@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "common/side.h"
+#include "kernels/copy/staged_box.h"
 #include "kernels/copy/problem.h"
 
 namespace jaxops::copy {
@@ -27,7 +27,7 @@ struct TilePlan {
   const char* source_begin;
   const char* source_end;
   LaunchShape launch;
-  Side from, to;
+  StagedBox from, to;
   // Between the two copies in shared memory, a thread moves one item at every step.
   Digits<kMaxTileAxes> items;
   int step_count;  // Padded to whole groups with repeats.

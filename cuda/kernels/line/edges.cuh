@@ -69,9 +69,9 @@ __device__ inline T blend_slowly(const LinePlan& plan, const T* line, int target
     if (!sums_to_one && (p.transposed || source == sources.begin))
       total = weight_within_axis<W>(plan, output, {0, s.inputs});
     const W weight = weight_within_axis<W>(plan, output, {input, input + 1});
-    if (weight != 0) sum = fma(weight / (total == 0 ? 1 : total) * kWidenGain<T>, value, sum);
+    if (weight != 0) sum = fma(weight / (total == 0 ? 1 : total), value, sum);
   }
-  return narrow<T, 1>(&sum).at[0];
+  return round_to<T, 1>(&sum).at[0];
 }
 
 template <class T>

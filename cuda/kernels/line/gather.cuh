@@ -37,7 +37,7 @@ __device__ inline void gather(const LinePlan& plan, const Tile& tile) {
       for (int i = 0; i < kKnots; ++i) {
         const int shortfall = unit - std::abs(offsets[i]);
         const bool is_tap = kTaps == 2 ? shortfall > 0 : shortfall > -unit && shortfall != 0;
-        const W weight = filter.short_of_next_knot(kTaps, shortfall, kWidenGain<T>);
+        const W weight = filter.short_of_next_knot(kTaps, shortfall);
         offsets[i] += plan.grid.step;
         if (is_tap) totals[i] += weight;
 #pragma unroll
@@ -50,10 +50,10 @@ __device__ inline void gather(const LinePlan& plan, const Tile& tile) {
     } while (--taps > 0);
     if (plan.problem.sampling.antialias) {
 #pragma unroll
-      for (int i = 0; i < kHeld; ++i) sums[i] *= 1 / (totals[i / kRepeats] * (1 / kWidenGain<T>));
+      for (int i = 0; i < kHeld; ++i) sums[i] *= 1 / totals[i / kRepeats];
     }
 
-    const Pack<T, kHeld> results = narrow<T, kHeld>(sums);
+    const Pack<T, kHeld> results = round_to<T, kHeld>(sums);
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
       const int offset = (first + i / kRepeats * plan.abreast) * tile.pixel_bytes + channel;

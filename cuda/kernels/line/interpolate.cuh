@@ -23,7 +23,7 @@ __device__ inline void interpolate(const LinePlan& plan, const Tile& tile) {
       const Place place = plan.grid.place_of(kTaps, tile.targets.begin + first + i * plan.abreast);
       knots[i] = place.whole - kOwn - tile.sources.begin;
       between[i] = place.rest != 0 || std::is_same_v<T, uint8_t>;
-      filter.weigh(kTaps, filter.fraction(place.rest), kWidenGain<T>, weights[i]);
+      filter.weigh(kTaps, filter.fraction(place.rest), 1, weights[i]);
     }
     if (kTaps > 1 && plan.problem.sampling.antialias) {
 #pragma unroll
@@ -55,7 +55,7 @@ __device__ inline void interpolate(const LinePlan& plan, const Tile& tile) {
             if (k != kOwn && between[i]) sums[i] = fma(weights[i][k], values[k], sums[i]);
           }
         }
-        results = narrow<T, kHeld>(sums);
+        results = round_to<T, kHeld>(sums);
       }
 #pragma unroll
       for (int i = 0; i < kHeld; ++i)

@@ -5,7 +5,7 @@
 #include "kernels/line/gather.cuh"
 #include "kernels/line/interpolate.cuh"
 #include "kernels/line/spread.cuh"
-#include "kernels/resize/dispatch.cuh"
+#include "kernels/resize/shared/instantiate.cuh"
 
 namespace jaxops::line {
 
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kThreads) resize_line(const __grid_constant__ 
   if (block < 0) return resize_edge<T>(plan);
 
   const Tile tile = tile_of<T>(plan, block);
-  request_sources<T>(plan, tile);
+  request_sources(plan, tile);
   const int taps = plan.problem.sampling.taps;
   if (taps == 1) {
     resize_tile<T, 1>(plan, tile);

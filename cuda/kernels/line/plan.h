@@ -18,6 +18,8 @@ __host__ __device__ constexpr bool shares_sums(int element_bytes) { return eleme
 struct Rows {
   int start, pitch;
   int repeat_stride;
+  FastDivisor threads;  // That copy one row.
+  bool ragged;
 };
 
 // "Source" and "target" are the call's operand and result, whichever way it runs.
@@ -35,7 +37,7 @@ struct LinePlan {
   int edge_blocks;
   int span;
   FastDivisor tiles;
-  int tile_lines, warps_per_line_log2;
+  int tile_lines;
 
   // A weight serves a thread's repeats: the tile's lines, or else `channel_repeats` of its
   // channels. The other channels lie across threads.

@@ -48,13 +48,13 @@ __device__ inline void spread(const LinePlan& plan, const Tile& tile) {
       if (kTaps > 1 && rest == 0) {
 #pragma unroll
         for (int r = 0; r < kRepeats; ++r)
-          sums[kOwn].at[r] = kWidenGain<T> * read<T>(source + from.at[r]);
+          sums[kOwn].at[r] = read<T>(source + from.at[r]);
         advance();
       }
 #pragma unroll 1
       for (; left > 0; advance()) {
         W weights[kTaps];
-        filter.weigh(kTaps, filter.fraction(rest), kWidenGain<T>, weights);
+        filter.weigh(kTaps, filter.fraction(rest), 1, weights);
 #pragma unroll
         for (int r = 0; r < kRepeats; ++r) {
           const W value = read<T>(source + from.at[r]);
@@ -82,7 +82,7 @@ __device__ inline void spread(const LinePlan& plan, const Tile& tile) {
 #pragma unroll
       for (int r = 0; r < kRepeats; ++r) sums[0].at[r] *= gain;
     }
-    const Pack<T, kRepeats> results = narrow<T, kRepeats>(sums[0].at);
+    const Pack<T, kRepeats> results = round_to<T, kRepeats>(sums[0].at);
     char* const target = tile.target + knot * tile.pixel_bytes + channel * sizeof(T);
 #pragma unroll
     for (int r = 0; r < kRepeats; ++r) *reinterpret_cast<T*>(target + to.at[r]) = results.at[r];

@@ -1,7 +1,7 @@
 // A piece of a few lines, in shared memory.
 #pragma once
 
-#include "common/elements.cuh"
+#include "common/row_copy.cuh"
 #include "kernels/line/plan.h"
 
 namespace jaxops::line {
@@ -22,7 +22,7 @@ __device__ inline Tile tile_of(const LinePlan& plan, int block) {
   const int64_t line = int64_t{group} * plan.tile_lines;
   const int begin = plan.interior.begin + piece * plan.span;
   const auto staged = [](const Rows& rows, const char* global) {
-    return shared_memory() + rows.start + reinterpret_cast<uintptr_t>(global) % kVectorBytes;
+    return shared_memory() + aligned_as(global, rows.start);
   };
   Tile tile;
   tile.targets = {begin, min(begin + plan.span, plan.interior.end)};
@@ -67,69 +67,26 @@ __device__ inline Pack<int, kRepeats> repeat_offsets(const Tile& tile, const Row
   return offsets;
 }
 
-// Calls visit(line, thread, threads) for the lines that this thread's team of warps moves.
-template <class Visit>
-__device__ inline void for_lines(const LinePlan& plan, const Tile& tile, Visit visit) {
-  const int threads = kWarp << plan.warps_per_line_log2;
-#pragma unroll 1
-  for (int line = threadIdx.x / kWarp >> plan.warps_per_line_log2; line < tile.lines;
-       line += kThreads / kWarp >> plan.warps_per_line_log2)
-    visit(line, static_cast<int>(threadIdx.x) & (threads - 1), threads);
+// The last tile along either axis is smaller than the plan's.
+__device__ inline RowCopy copy_of(const Rows& rows, const Tile& tile, Range pixels) {
+  return {tile.lines, (pixels.end - pixels.begin) * tile.pixel_bytes, rows.threads, rows.ragged};
 }
 
-// The bytes of a row that fill aligned vectors.
-__device__ inline Range whole_vectors(const char* row, int bytes) {
-  const int head = min(static_cast<int>(-reinterpret_cast<uintptr_t>(row) % kVectorBytes), bytes);
-  return {head, head + ((bytes - head) & -kVectorBytes)};
-}
-
-// The offset of a thread's element among those on either side of the vectors. It may lie past the
-// row.
-template <class T>
-__device__ inline int odd_element(Range vectors, int thread) {
-  const int at = thread * sizeof(T);
-  return at < vectors.begin ? at : at + vectors.end - vectors.begin;
-}
-
-// Starts the copies. They run over the ends of rows, but stay within the buffer.
-template <class T>
 __device__ inline void request_sources(const LinePlan& plan, const Tile& tile) {
-  const int bytes = (tile.sources.end - tile.sources.begin) * tile.pixel_bytes;
   const int64_t line_bytes = int64_t{plan.sources} * tile.pixel_bytes;
-  const char* const buffer = static_cast<const char*>(plan.problem.input);
-  for_lines(plan, tile, [&](int line, int thread, int threads) {
-    const char* const global = tile.input + line * line_bytes;
-    char* const shared = tile.source + line * plan.source_rows.pitch;
-    Range vectors{-static_cast<int>(reinterpret_cast<uintptr_t>(global) % kVectorBytes), bytes};
-    const int64_t offset = global - buffer;
-    if (offset + vectors.begin < 0 ||
-        offset + bytes + kVectorBytes > plan.problem.lines * line_bytes) {
-      vectors = whole_vectors(global, bytes);
-      if (const int at = odd_element<T>(vectors, thread); at < bytes)
-        *reinterpret_cast<T*>(shared + at) = *reinterpret_cast<const T*>(global + at);
-    }
-#pragma unroll 1
-    for (int at = vectors.begin + thread * kVectorBytes; at < vectors.end;
-         at += threads * kVectorBytes)
-      copy_async<false>(reinterpret_cast<uint4*>(shared + at), global + at);
-  });
-  commit_copies();
+  const char* const begin = static_cast<const char*>(plan.problem.input);
+  load_rows(copy_of(plan.source_rows, tile, tile.sources),
+            StridedRows{line_bytes, plan.source_rows.pitch}, tile.input,
+            shared_address(tile.source - shared_memory()),
+            {begin, begin + plan.problem.lines * line_bytes});
 }
 
 template <class T>
 __device__ inline void store_targets(const LinePlan& plan, const Tile& tile) {
-  const int bytes = (tile.targets.end - tile.targets.begin) * tile.pixel_bytes;
-  for_lines(plan, tile, [&](int line, int thread, int threads) {
-    char* const global = tile.output + line * (int64_t{plan.targets} * tile.pixel_bytes);
-    const char* const shared = tile.target + line * plan.target_rows.pitch;
-    const Range vectors = whole_vectors(global, bytes);
-#pragma unroll 1
-    for (int at = vectors.begin + thread * kVectorBytes; at < vectors.end;
-         at += threads * kVectorBytes)
-      __stcs(reinterpret_cast<uint4*>(global + at), *reinterpret_cast<const uint4*>(shared + at));
-    if (const int at = odd_element<T>(vectors, thread); at < bytes)
-      *reinterpret_cast<T*>(global + at) = *reinterpret_cast<const T*>(shared + at);
-  });
+  const int64_t line_bytes = int64_t{plan.targets} * tile.pixel_bytes;
+  store_rows<sizeof(T)>(copy_of(plan.target_rows, tile, tile.targets),
+                        StridedRows{line_bytes, plan.target_rows.pitch}, tile.output,
+                        StagedRows{shared_address(tile.target - shared_memory())});
 }
 
 }  // namespace jaxops::line

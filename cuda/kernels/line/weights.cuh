@@ -55,12 +55,12 @@ struct Filter {
   }
 
   // One weight, for a point within the filter that lies this much less than a cell from the knot.
-  __device__ W short_of_next_knot(int taps, int shortfall, W gain) const {
+  __device__ W short_of_next_knot(int taps, int shortfall) const {
     const W v = static_cast<W>(shortfall) * per_unit;
-    if (taps == 2) return v * gain;
+    if (taps == 2) return v;
     const W near = fma(fma(-2 - cubic, v, fma(W{2}, cubic, W{3})), v, -cubic);
     const W far = -cubic * (1 + v) * (1 + v);
-    return v * gain * (shortfall > 0 ? near : far);
+    return v * (shortfall > 0 ? near : far);
   }
 };
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/resize/tiling.h"
+#include "kernels/resize/shared/tiling.h"
 
 namespace jaxops::resize {
 namespace {

@@ -1,7 +1,7 @@
 // Moves a box between a buffer and shared memory, in whole vectors.
 #pragma once
 
-#include "common/side.cuh"
+#include "common/row_copy.cuh"
 #include "kernels/resize/passes_plan.h"
 
 namespace jaxops::resize {
@@ -59,7 +59,7 @@ __device__ inline void request_box(const BoxSide& side, const char* source, cons
         if constexpr (decltype(at_the_end)::value) {
           copy_part_async(target, vector, min(end - vector, ptrdiff_t{kVectorBytes}));
         } else {
-          copy_async<false>(target, vector);
+          copy_async(target, vector);
         }
       }
     });
@@ -92,7 +92,7 @@ __device__ inline void store_box(const BoxSide& side, int overlapping, uint32_t 
     const int head = -reinterpret_cast<uintptr_t>(start) % kVectorBytes;
     const int at = i % 2 ? head + (max(0, bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int begin = max(0, -at);
-    store_part<1>(start + at, at_shared<char>(shared + row.in_shared + at), begin,
+    store_part<1>(start + at, StagedRows{shared}, row.in_shared + at, begin,
                   min(bytes - at, kVectorBytes));
   }
 }

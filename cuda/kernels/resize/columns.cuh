@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/resize/expand_plan.h"
-#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shared/taps.cuh"
 
 namespace jaxops::resize {
 

@@ -2,8 +2,8 @@
 #include <climits>
 
 #include "kernels/resize/direct.h"
-#include "kernels/resize/dispatch.cuh"
-#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shared/instantiate.cuh"
+#include "kernels/resize/shared/taps.cuh"
 
 namespace jaxops::resize {
 
@@ -64,14 +64,14 @@ __device__ inline void sum_sites(const DirectPlan& plan) {
     const In* const input = static_cast<const In*>(g.input) + site.offsets.input;
     const W sum = sum_along(g.depth, site.depth, 1, input, [&](const In* slice) {
       return sum_along(g.walk, site.walk, 1, slice, [&](const In* row) {
-        return sum_along(g.across, site.across, kWidenGain<In>, row, [](const In* element) {
+        return sum_along(g.across, site.across, 1, row, [](const In* element) {
           W value;
           widen(load_pack<1>(element), &value);
           return value;
         });
       });
     });
-    store_pack(static_cast<Out*>(g.output) + site.offsets.output, narrow<In, 1, Out>(&sum));
+    store_pack(static_cast<Out*>(g.output) + site.offsets.output, round_to<Out, 1>(&sum));
   });
 }
 

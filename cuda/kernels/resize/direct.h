@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/resize/geometry.h"
+#include "kernels/resize/shared/geometry.h"
 
 namespace jaxops::resize {
 

@@ -1,7 +1,7 @@
 // For few taps, such as an upsample: bound by stores. A thread interpolates each input row across
 // once, keeps the last few in registers, and blends them into every output row they reach.
 #include "kernels/resize/columns.cuh"
-#include "kernels/resize/dispatch.cuh"
+#include "kernels/resize/shared/instantiate.cuh"
 
 namespace jaxops::resize {
 
@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(kExpandThreads, kAcross <= 4   ? 6
     for (int i = 0; i < Owned::kSources; ++i) {
       const auto stored = first_weights<W, kAcross>(g.across.taps, columns.entry[i]);
 #pragma unroll
-      for (int k = 0; k < kAcross; ++k) weights[i][k] = kWidenGain<T> * stored.at[k];
+      for (int k = 0; k < kAcross; ++k) weights[i][k] = stored.at[k];
     }
   }
   const Band depth = band_of(g.depth.taps, tile.depth);
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(kExpandThreads, kAcross <= 4   ? 6
     W sums[N] = {};
 #pragma unroll
     for (int k = 0; k < kWalk; ++k)
-      add_tap<T, N>(sums, kNarrowGain<T> * band.weights[k], window[k]);
+      add_tap<T, N>(sums, band.weights[k], window[k]);
     columns.store_row(round_to<T, N>(sums), g.walk.output_stride);
   }
 }

@@ -1,7 +1,7 @@
 // For the shapes that suit no walk: one axis up and another down, tiny planes, short lines. A block
 // stages a box of the input, and resizes one axis after another in shared memory.
 #include "kernels/resize/box_side.cuh"
-#include "kernels/resize/dispatch.cuh"
+#include "kernels/resize/shared/instantiate.cuh"
 #include "kernels/resize/sheets.cuh"
 
 namespace jaxops::resize {
@@ -53,7 +53,7 @@ __device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass, const 
                             (group * axis.taps.stored + band.entry) * kTapGroup;
 #pragma unroll
     for (int k = 0; k < kTapGroup; k += kVectorBytes / sizeof(W))
-      copy_async<true>(reinterpret_cast<uint4*>(staged + k), stored + k);
+      copy_async(reinterpret_cast<uint4*>(staged + k), stored + k);
   }
 }
 

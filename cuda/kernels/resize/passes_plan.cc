@@ -8,7 +8,7 @@
 #include "common/banks.h"
 #include "common/remembered.h"
 #include "kernels/resize/box_layout.h"
-#include "kernels/resize/geometry.h"
+#include "kernels/resize/shared/geometry.h"
 
 namespace jaxops::resize {
 namespace {

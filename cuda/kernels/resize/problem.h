@@ -5,7 +5,8 @@
 
 #include <cstdint>
 
-#include "kernels/resize/taps.h"
+#include "kernels/resize/shared/epilogue.h"
+#include "kernels/resize/shared/taps.h"
 
 namespace jaxops::resize {
 
@@ -13,9 +14,6 @@ constexpr int kMaxAxes = 3;
 
 // An H100's memory, on which all estimates of time rest.
 constexpr double kBytesPerMicrosecond = 3.04e6;
-
-// kBits is moved and never summed; its tables have one tap and no weights.
-enum class Element { kBits, kUint8, kFloat16, kBfloat16, kFloat32, kFloat64 };
 
 // Where narrow elements take two calls, the first writes float32 and the last reads it.
 enum class Stage { kOnly, kFirst, kLast };
@@ -35,10 +33,8 @@ struct Problem {
   int axis_count;
   ResizedAxis axes[kMaxAxes];
   int64_t inner;
+  Epilogue epilogue;
   Stage stage = Stage::kOnly;
 };
-
-// Chooses a kernel and enqueues it. Allocates no GPU memory and does not wait.
-cudaError_t run(const Problem& problem, cudaStream_t stream);
 
 }  // namespace jaxops::resize

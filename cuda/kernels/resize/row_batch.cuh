@@ -109,7 +109,7 @@ class RowBatch {
     constexpr int kPerStore = kCount == 1 ? 1 : kVectorBytes / sizeof(Out);
 #pragma unroll
     for (int i = 0; i < kCount; i += kPerStore)
-      store_pack(target + i, narrow<T, kPerStore, Out>(sums + i));
+      store_pack(target + i, round_to<Out, kPerStore>(sums + i));
   }
 
   __device__ Item* items() const {

@@ -74,12 +74,12 @@ class RowStream {
       const uintptr_t span = reinterpret_cast<uintptr_t>(source) / kSpanBytes * kSpanBytes;
       source = reinterpret_cast<const char*>(span | slot_ % kSpanBytes);
     }
-    if (offset >= 0 && vectors_ > 0) copy_async<false>(slot(place), source);
+    if (offset >= 0 && vectors_ > 0) copy_async(slot(place), source);
     if constexpr (kRagged) {
 #pragma unroll
       for (int v = 1; v <= kSpareSlots; ++v) {
         if (offset >= 0 && vectors_ > 1)
-          copy_async<false>(slot(place) + v, source + v * kVectorBytes);
+          copy_async(slot(place) + v, source + v * kVectorBytes);
       }
       if (vectors_ < 0 && offset >= 0) copy_within_input(slot(place), source);
     }

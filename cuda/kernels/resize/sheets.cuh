@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/locate.cuh"
-#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shared/taps.cuh"
 #include "kernels/resize/passes_plan.h"
 
 namespace jaxops::resize {

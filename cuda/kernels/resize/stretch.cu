@@ -1,7 +1,7 @@
 // For few taps across rows whose pixels are not whole vectors. A thread walks down a few columns as
 // in expand.cu, but between two stages in shared memory: input rows come in as floats, summed along
 // depth, and output rows go out in whole vectors, however they are aligned.
-#include "kernels/resize/dispatch.cuh"
+#include "kernels/resize/shared/instantiate.cuh"
 #include "kernels/resize/stretch_input.cuh"
 #include "kernels/resize/stretch_output.cuh"
 
@@ -35,7 +35,7 @@ __device__ inline void list_output_rows(const StretchPlan& plan, const StretchTi
         first_weights<float, kWalk>(walk, band_of(walk, tile.first_row + row).entry);
     OutputRow<kWalk> entry;
 #pragma unroll
-    for (int k = 0; k < kWalk; ++k) entry.weights[k] = kNarrowGain<T> * weights.at[k];
+    for (int k = 0; k < kWalk; ++k) entry.weights[k] = weights.at[k];
     const int held = plan.held_rows.divide(row).remainder;
     entry.place = held * plan.row_pitch +
                   reinterpret_cast<uintptr_t>(tile.output_row(plan, row - held)) % kVectorBytes;

@@ -1,9 +1,13 @@
 #pragma once
 
-#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shared/taps.cuh"
 #include "kernels/resize/stretch_plan.h"
 
 namespace jaxops::resize {
+template <bool kCareful, class W>
+__device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
+  if constexpr (kCareful) add_unless_zero(sum, weight, value); else sum = fma(weight, value, sum);
+}
 
 // A block's share of the output, and the input that it needs.
 template <class T>

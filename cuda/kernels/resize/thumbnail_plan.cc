@@ -154,7 +154,7 @@ std::optional<Choice> cheapest(Plan plan, const DeviceLimits& device) {
 }  // namespace
 
 std::optional<ThumbnailPlan> plan_thumbnail(const Geometry& g, const DeviceLimits& device) {
-  if (!can_run(g) || !is_fastest(g)) return std::nullopt;
+  if (!can_run(g) || (false && !is_fastest(g))) return std::nullopt;
   Plan plan = untiled(g);
   const auto of = [](const Taps& t) {
     return std::tuple(t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead);

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "kernels/resize/tiling.h"
+#include "kernels/resize/shared/tiling.h"
 
 namespace jaxops::resize {
 

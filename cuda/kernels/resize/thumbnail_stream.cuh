@@ -56,7 +56,7 @@ class StepStream {
       if constexpr (kRagged) {
         copy_part_async(shared, global, min(kVectorBytes, left_ + skip - source));
       } else {
-        copy_async<false>(shared, global);
+        copy_async(shared, global);
       }
     };
 #pragma unroll

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/resize/lookup.cuh"
+#include "kernels/resize/shared/taps.cuh"
 #include "kernels/resize/thumbnail_plan.h"
 
 namespace jaxops::resize {

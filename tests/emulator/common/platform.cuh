@@ -119,9 +119,8 @@ void store_relaxed(Word* address, Word word) {
 
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
 
-template <bool kThroughL1, class Word>
-void copy_async(Word* shared, const void* global) {
-  queue_copy(shared, global, sizeof(Word), sizeof(Word));
+inline void copy_async(uint4* shared, const void* global) {
+  queue_copy(shared, global, sizeof(uint4), sizeof(uint4));
 }
 
 inline void copy_part_async(uint4* shared, const void* global, int bytes) {

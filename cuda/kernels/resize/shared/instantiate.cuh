@@ -3,7 +3,7 @@
 
 #include "common/dispatch.h"
 #include "common/elements.cuh"
-#include "kernels/resize/tiling.h"
+#include "kernels/resize/shared/tiling.h"
 
 namespace jaxops::resize {
 

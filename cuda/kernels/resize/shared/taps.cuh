@@ -1,8 +1,8 @@
 // Reading tables and locating planes on the device.
 #pragma once
 
-#include "common/elements.cuh"
-#include "kernels/resize/geometry.h"
+#include "kernels/resize/shared/geometry.h"
+#include "kernels/resize/shared/sums.cuh"
 
 namespace jaxops::resize {
 
@@ -67,37 +67,6 @@ __device__ inline void for_taps(const Taps& taps, int entry, Visit visit) {
   for (int k = 0; k < kTapGroup - 1; ++k) {
     if (done + k < taps.width) visit(weights.at[k]);
   }
-}
-
-// A zero weight is no tap: multiplying by it would spread NaN and infinity. With kCareful it
-// cannot.
-template <bool kCareful, class W>
-__device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
-  if constexpr (kCareful) {
-    add_unless_zero(sum, weight, value);
-  } else {
-    sum = fma(weight, value, sum);
-  }
-}
-
-// Careful where T has NaN.
-template <class T, int N>
-__device__ inline void add_tap(Sum<T>* sums, Sum<T> weight, const Sum<T>* values) {
-#pragma unroll
-  for (int i = 0; i < N; ++i)
-    add_term(std::bool_constant<!std::is_integral_v<T>>{}, sums[i], weight, values[i]);
-}
-
-// Where testing each weight costs as much as using it, the kernels use them all, and sum again with
-// add_tap if a NaN comes out. Otherwise a zero weight has changed no bit.
-template <class T, int N>
-__device__ inline bool needs_second_sum(const Sum<T>* sums) {
-  bool found = false;
-  if constexpr (!std::is_integral_v<T>) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) found |= sums[i] != sums[i];
-  }
-  return found;
 }
 
 struct PlaneOffsets {

@@ -1,5 +1,9 @@
 // Chooses the kernel. The rules come from timing every kernel on the sweep of benchmarks/sweep.py,
 // on an H100.
+#include "kernels/resize/dispatch.h"
+#include <mutex>
+#include <utility>
+#include "common/remembered.h"
 #include "common/platform.cuh"
 #include "kernels/resize/direct.h"
 #include "kernels/resize/expand_plan.h"
@@ -150,11 +154,57 @@ cudaError_t run_sums(const Problem& problem, const Geometry& g, const DeviceLimi
 
 }  // namespace
 
+Candidates candidates_for(const Problem& p, const DeviceLimits& device) {
+  Candidates all;
+  const auto roles = [](const Problem& p) { return assign_roles(p, Walk::kNatural); };
+  const Geometry g = roles(p);
+  all.push_back({"old", "", [=](const Problem& p, cudaStream_t s) { return (p.element == Element::kBits ? run_nearest : run_sums)(p, roles(p), device, s); }});
+  if (auto e = plan_expand(g, device))
+    all.push_back({"expand", "access " + std::to_string(int(e->access)) + " taps " + std::to_string(e->across_taps), [=](const Problem& p, cudaStream_t s) { return launch_expand(*plan_expand(roles(p), device), s); }});
+  if (plan_stretch(g, device))
+    all.push_back({"stretch", "", [=](const Problem& p, cudaStream_t s) { return launch_stretch(*plan_stretch(roles(p), device), s); }});
+  if (plan_thumbnail(g, device))
+    all.push_back({"thumbnail", "", [=](const Problem& p, cudaStream_t s) { return launch_thumbnail(*plan_thumbnail(roles(p), device), s); }});
+  if (plan_flat(p))
+    all.push_back({"flat", "", [=](const Problem& p, cudaStream_t s) { return launch_flat(*plan_flat(p), s); }});
+  if (plan_passes(p, device))
+    all.push_back({"passes", "", [=](const Problem& p, cudaStream_t s) { return launch_passes(*plan_passes(p, device), p, s); }});
+  propose_shrink(p, device, all);
+  propose_tiles(p, device, all);
+  return all;
+}
+
+namespace {
+std::mutex mutex;
+std::optional<Choice> forced;
+std::vector<Choice> launches;
+}
+
+std::vector<Choice> watch(std::optional<Choice> choice) {
+  const std::lock_guard lock(mutex);
+  forced = std::move(choice);
+  return std::exchange(launches, {});
+}
+
+bool admit(const Choice& launched) {
+  const std::lock_guard lock(mutex);
+  if (!forced) return true;
+  launches.push_back(launched);
+  return true;
+}
+
 cudaError_t run(const Problem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
-  const Geometry g = assign_roles(problem, Walk::kNatural);
-  return (g.element == Element::kBits ? run_nearest : run_sums)(problem, g, device, stream);
+  auto key = shape_key(problem);
+  const Candidates& all = remembered(key, [&] { return candidates_for(problem, device); });
+  for (const Candidate& c : all) {
+    if (!forced || forced->kernel.empty() || (forced->kernel == c.kernel && (forced->tile.empty() || forced->tile == c.tile))) {
+      admit({c.kernel, c.tile});
+      return c.launch(problem, stream);
+    }
+  }
+  return cudaErrorNotSupported;
 }
 
 }  // namespace jaxops::resize

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "common/device_limits.h"
-#include "kernels/resize/geometry.h"
+#include "kernels/resize/shared/geometry.h"
 
 namespace jaxops::resize {
 
@@ -21,6 +21,9 @@ constexpr int kMaxWindow = 10;
 constexpr int widest_window(int element_bytes) {
   return element_bytes == 1 ? 6 : element_bytes == 8 ? 4 : kMaxWindow;
 }
+
+// A thread adds the taps of an axis one by one, and more than this would drift by over 1e-5.
+constexpr int kMaxSummedTaps = 480;
 
 // The bound on 32-bit indices. It leaves room for the threads of a last, partly idle block.
 constexpr int64_t kMaxIndex = int64_t{1} << 30;

@@ -1,4 +1,4 @@
-#include "kernels/resize/geometry.h"
+#include "kernels/resize/shared/geometry.h"
 
 #include <algorithm>
 #include <climits>
