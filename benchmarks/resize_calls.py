@@ -40,6 +40,8 @@ def plan_of(w: ResizeWorkload, direction: str) -> ResizePlan:
 
 def calls_of(w, direction):
     plan, shape, dtype = plan_of(w, direction), tuple(w.operand_shape(direction)), jnp.dtype(w.dtype)
+    if not plan.axes:
+        return
     rows = max(max(a.sampling.stored_size.rows, a.sampling.stored_size.columns) for a in plan.axes)
     if rows <= 2**20:
         yield "whole", shape, plan, dtype, dtype
