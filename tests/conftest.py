@@ -8,6 +8,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxops import BackendUnavailableError
 from jaxops._core import backends, extension
 from tests import emulator
 from tests.runner import Runner
@@ -106,11 +107,12 @@ def run(request):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A shared test skips where Pallas declines. Those in tests/pallas fail instead."""
-    try:
+def pytest_pyfunc_call(pyfuncitem):
+    """On Pallas, a test marked `pallas_declines` passes only if it is declined for that reason."""
+    declines = pyfuncitem.get_closest_marker("pallas_declines")
+    if not declines or pyfuncitem.funcargs["run"].backend != "pallas":
         return (yield)
-    except backends.BackendUnavailableError as error:
-        if "run" in item.fixturenames and str(error).startswith("backend='pallas'"):
-            pytest.skip(str(error))
-        raise
+    (reason,) = declines.args
+    with pytest.raises(BackendUnavailableError, match=f"^backend='pallas' cannot run: .*{reason}"):
+        yield
+    return True

@@ -3,6 +3,7 @@ import functools
 
 import jax
 import numpy as np
+import pytest
 
 import jaxops
 
@@ -11,6 +12,14 @@ TRITON_TARGET = "__gpu$xla.gpu.triton"
 QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):
     QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+
+
+def declined(*values, reason):
+    """A test's parameters that Pallas must decline."""
+    return pytest.param(*values, marks=pytest.mark.pallas_declines(reason))
+
+
+COMPLEX = [declined(name, reason="dtype complex") for name in ("complex64", "complex128")]
 
 
 def custom_calls(lowered):

@@ -32,6 +32,7 @@ def test_bits_are_moved(run, dtype):
     views.check_scatter(run, dtype, (3, 40, 4), (-1, 13, 3), before=2, after=1)
 
 
+@pytest.mark.pallas_declines("cannot address arrays of dtype")
 @pytest.mark.parametrize("dtype", ["int4", "uint4", "float4_e2m1fn"])
 def test_types_narrower_than_a_byte(run, dtype):
     x = np.array([0, 1, 2, 3, 4, 6]).astype(jnp.dtype(dtype))

@@ -11,6 +11,7 @@ import jaxops
 from jaxops import TensorDescriptor
 from tests.copy.views import assert_same_bits, positions, pullback
 from tests.reference import random
+from tests.runner import declined
 
 SOURCE = TensorDescriptor("float64", (4, 1, 3), (2, 9, -1), 3)  # Overlaps, and broadcasts.
 TARGET = TensorDescriptor("float64", (4, 2, 3), (3, -12, 1), 13)
@@ -83,7 +84,14 @@ def test_eager_calls():
     np.testing.assert_allclose(ours(None)(src, dst), with_indices(jnp.array(src), jnp.array(dst)))
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn"])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        declined("bfloat16", reason="overlaps itself up to 448 times"),
+        declined("float16", reason="overlaps itself up to 448 times"),
+        declined("float8_e4m3fn", reason="cannot convert dtype float8_e4m3fn"),
+    ],
+)
 @pytest.mark.parametrize(("shape", "strides"), [((448, 8), (0, 1)), ((455, 448), (1, 1))])
 def test_narrow_gradients_are_rounded_once(run, shape, strides, dtype):
     """One at a time, bfloat16 could not count past 256, nor float8 past 16."""
@@ -94,6 +102,7 @@ def test_narrow_gradients_are_rounded_once(run, shape, strides, dtype):
     )
 
 
+@pytest.mark.pallas_declines("overlaps itself up to 2000003 times")
 def test_a_long_broadcast_is_summed_as_a_tree(run):
     cotangent = np.full(2_000_003, 0.1, np.float32)
     gradient = run(pullback(run, "float32", 1, cotangent.shape, (0,)), cotangent)
@@ -107,7 +116,10 @@ def test_a_nan_reaches_only_its_own_element(run):
     assert np.flatnonzero(np.isnan(gradient)).tolist() == [7, 87]
 
 
-@pytest.mark.parametrize(("shape", "strides"), [((900, 400), (7, 1)), ((9000, 40), (0, 1))])
+@pytest.mark.parametrize(
+    ("shape", "strides"),
+    [((900, 400), (7, 1)), declined((9000, 40), (0, 1), reason="up to 9000 times")],
+)
 def test_gradients_repeat_their_bits_and_scatter_nothing(run, shape, strides):
     cotangent = random(shape).astype(np.float32)
     program = run.compile(pullback(run, "float32", 7000, shape, strides), cotangent)
@@ -117,6 +129,7 @@ def test_gradients_repeat_their_bits_and_scatter_nothing(run, shape, strides):
         assert_same_bits(a, b)
 
 
+@pytest.mark.pallas_declines("is symbolic")
 def test_a_symbolic_batch(run):
     def function(x):
         n, backend = x.shape[0], run.backend

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
+from tests.runner import COMPLEX
 
 DTYPES = [
     "bool",
     *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-    *("float8_e4m3fn", "float8_e5m2"),
+    *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"),
+    *COMPLEX,
 ]
 
 

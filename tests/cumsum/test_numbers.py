@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests import reference
 from tests.cumsum.test_kernels import MODES
 from tests.reference import FLOATS, assert_rounded_once, random
+from tests.runner import COMPLEX, declined
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
@@ -27,7 +28,7 @@ def test_random_shapes(run, data):
 
 
 @pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS, "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS, *COMPLEX])
 def test_the_dtype_and_wrapping_of_jnp(run, dtype, x64):
     with jax.enable_x64(x64):
         x = jnp.asarray(np.array([[100, 0, 120], [8, 96, 0]]).astype(jnp.dtype(dtype)))
@@ -48,7 +49,7 @@ def test_the_dtype_and_wrapping_of_jnp(run, dtype, x64):
         ("bool", "uint32"),
         ("bool", "bool"),
         ("int32", "bool"),
-        ("float32", "complex64"),
+        declined("float32", "complex64", reason="dtype complex64"),
     ],
 )
 def test_dtype_converts_first(run, source, dtype):
@@ -59,7 +60,11 @@ def test_dtype_converts_first(run, source, dtype):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "expected"), [("int4", [7, -2, -1, 0]), ("float8_e4m3fn", [7, 14, 15, 16])]
+    ("dtype", "expected"),
+    [
+        declined("int4", [7, -2, -1, 0], reason="cannot address arrays of dtype int4"),
+        declined("float8_e4m3fn", [7, 14, 15, 16], reason="cannot convert dtype float8_e4m3fn"),
+    ],
 )
 def test_types_that_no_kernel_has(run, dtype, expected):
     y = run(run.cumsum, np.array([7, 7, 1, 1]).astype(jnp.dtype(dtype)))
@@ -77,6 +82,7 @@ def test_a_bfloat16_vocabulary_is_rounded_once(run):
     assert_rounded_once(run(lambda x: run.cumsum(x, 1), x), reference.cumsum(x, 1), "bfloat16")
 
 
+@pytest.mark.pallas_declines("dtype complex64")
 def test_complex_is_as_accurate_as_two_real_scans(run):
     real, imaginary = np.random.default_rng(0).random((2, 1_000_003), np.float32)
     y = run(run.cumsum, (real + 1j * imaginary).astype(np.complex64))

@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate
 
 from tests import reference
 from tests.reference import FLOATS, METHODS, assert_rounded_once, random
+from tests.runner import COMPLEX, declined
 
 SMOOTH = ["linear", "cubic"]
 
@@ -112,7 +113,15 @@ def test_bytes_saturate(run):
 
 
 @pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "int32", "uint32"])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "int8",
+        "int16",
+        "uint16",
+        *(declined(name, reason=f"cannot hold dtype {name}") for name in ("int32", "uint32")),
+    ],
+)
 def test_other_integers_round_and_saturate(run, dtype, x64):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.array([low, low, high, high, high - 3, high - 3, high - 3, high - 3], dtype)
@@ -124,13 +133,14 @@ def test_other_integers_round_and_saturate(run, dtype, x64):
     assert y.dtype == dtype
 
 
+@pytest.mark.pallas_declines("cannot hold dtype int64")
 def test_64_bit_integers_saturate(run):
     limits = np.iinfo(np.int64)
     y = run.forward(np.array([limits.min] * 2 + [limits.max] * 2), 16, "cubic")
     assert (y[4], y[11]) == (limits.min, limits.max)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("dtype", COMPLEX)
 def test_complex_parts_are_resized_apart(run, dtype):
     x = (random((6, 7)) + 1j * random((6, 7), seed=1)).astype(dtype)
     y = run.forward(x, (13, 4), "cubic")
@@ -147,8 +157,7 @@ def test_a_narrow_gradient_does_not_stall(run, dtype, method):
 
 
 @pytest.mark.parametrize(
-    "dtype",
-    ["bool", "int8", "float8_e4m3fn", "float8_e5m2", *FLOATS, "int64", "complex64", "complex128"],
+    "dtype", ["bool", "int8", "float8_e4m3fn", "float8_e5m2", *FLOATS, "int64", *COMPLEX]
 )
 def test_nearest_moves_bits(run, dtype):
     dtype = jnp.dtype(dtype)
@@ -162,6 +171,7 @@ def test_nearest_moves_bits(run, dtype):
     np.testing.assert_array_equal(y[..., None].view(np.uint8), raw.repeat(2, 0).repeat(3, 1))
 
 
+@pytest.mark.pallas_declines("dtype int4")
 def test_nearest_moves_half_bytes(run):
     x = np.arange(-8, 7).reshape(3, 5).astype(jnp.int4)
     np.testing.assert_array_equal(
