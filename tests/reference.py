@@ -92,6 +92,10 @@ def check(run, shape, dtype, *args, **options):
     expected = resize(x, *args, **options)
     assert_rounded_once(run.forward(x, *args, **options), expected, dtype)
     if dtype in FLOATS:
-        cotangent = random(expected.shape, dtype, seed=1)
-        expected = gradient(cotangent, shape, *args, **options)
-        assert_rounded_once(run.gradient(cotangent, shape, *args, **options), expected, dtype)
+        check_gradient(run, shape, expected.shape, dtype, *args, **options)
+
+
+def check_gradient(run, shape, output_shape, dtype, *args, **options):
+    cotangent = random(output_shape, dtype, seed=1)
+    expected = gradient(cotangent, shape, *args, **options)
+    assert_rounded_once(run.gradient(cotangent, shape, *args, **options), expected, dtype)

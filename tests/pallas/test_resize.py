@@ -37,8 +37,11 @@ def test_tile_edges(pallas, case, dtype):
 def test_the_groups_of_large_arrays(pallas, xla, case, monkeypatch):
     monkeypatch.setattr("jaxops._resize.pallas.LARGE", 0)
     shape, axes, size, method, flags = CASES[case]
-    reference.check(pallas, shape, "float32", size, method, axes=axes, **flags)
+    options = {"size": size, "method": method, "axes": axes, **flags}
     x = reference.random(shape, "float32")
+    forward = pallas.compile(lambda x: pallas.resize(x, **options), x)
+    expected = reference.resize(x, **options)
+    reference.assert_rounded_once(np.asarray(forward(x)), expected, "float32")
+    reference.check_gradient(pallas, shape, expected.shape, "float32", **options)
     x.flat[[0, x.size // 2 + 1, -1]] = np.nan
-    ours, theirs = (run.forward(x, size, method, axes=axes, **flags) for run in (pallas, xla))
-    np.testing.assert_array_equal(np.isnan(ours), np.isnan(theirs))
+    np.testing.assert_array_equal(np.isnan(forward(x)), np.isnan(xla.forward(x, **options)))
