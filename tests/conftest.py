@@ -1,7 +1,10 @@
+import gc
 import os
 
 # Several test processes may share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# They share the cores too, and a BLAS thread spins while it waits.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("JAXOPS_BACKEND", None)
 
 import jax
@@ -11,12 +14,18 @@ from hypothesis import HealthCheck, settings
 from jaxops import BackendUnavailableError
 from jaxops._core import backends, extension
 from tests import emulator
-from tests.runner import Runner
+from tests.runner import OPTIMIZED, Runner
 
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+# On the CPU, nearly every program here takes far longer to compile than to run.
+QUICK_TO_COMPILE = ["--xla_cpu_parallel_codegen_split_count=1"]
+if jax.__version_info__ < (0, 11):
+    QUICK_TO_COMPILE.append("--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join([*QUICK_TO_COMPILE, os.environ.get("XLA_FLAGS", "")])
 
 settings.register_profile(
     "seeded",
@@ -59,6 +68,13 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_finish():
+    jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
+    # Tracing makes many objects that live briefly, and each collection would visit every module.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 @pytest.fixture
 def cuda(request):
     """The kernels on a real GPU."""
@@ -75,9 +91,9 @@ def emulated(monkeypatch):
         pytest.skip("the emulator needs the CUDA toolkit's headers")
     emulator.load()
     monkeypatch.setattr(backends, "backend_for", lambda requested, on_cuda: requested)
+    # The default device is in the key of JAX's caches, so other tests find none of these programs.
     with jax.default_device(jax.devices("cpu")[0]):
         yield Runner("cuda")
-    jax.clear_caches()
 
 
 @pytest.fixture
@@ -92,8 +108,8 @@ def pallas(request):
 
 
 @pytest.fixture
-def xla():
-    return Runner("xla")
+def xla(request):
+    return Runner("xla", OPTIMIZED if request.node.get_closest_marker("optimized") else None)
 
 
 @pytest.fixture(params=["emulated", "cuda"])

@@ -8,10 +8,10 @@ import pytest
 import jaxops
 
 TRITON_TARGET = "__gpu$xla.gpu.triton"
-# An interpreted kernel takes far longer to compile than to run.
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
+# XLA's own defaults, of which conftest.py turns off these on the CPU.
+OPTIMIZED = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
 if jax.__version_info__ < (0, 11):
-    QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
+    OPTIMIZED["xla_cpu_use_fusion_emitters"] = True
 
 
 def declined(*values, reason):
@@ -30,10 +30,19 @@ def compiled_pallas_calls(lowered):
     return lowered.as_text().count(f"custom_call @{TRITON_TARGET}")
 
 
+def kernels_in(lowered):
+    """Which of "cuda", "pallas" and "interpreted" a program holds."""
+    text = lowered.as_text(debug_info=True)
+    found = {"cuda"} if "custom_call @jaxops_" in text else set()
+    if f"custom_call @{TRITON_TARGET}" in text:
+        found.add("pallas")
+    elif "jaxops_pallas_" in text:  # An interpreted kernel leaves only its name.
+        found.add("interpreted")
+    return found
+
+
 def interprets_pallas(lowered):
-    """An interpreted kernel leaves only its name in the program."""
-    named = "jaxops_pallas_" in lowered.as_text(debug_info=True)
-    return named and not compiled_pallas_calls(lowered)
+    return "interpreted" in kernels_in(lowered)
 
 
 def an_h100():
@@ -52,19 +61,18 @@ def lowered_for_cuda(function, *args):
 class Runner:
     """Runs functions under jit on one back end, and proves that it was that one."""
 
-    def __init__(self, backend):
+    def __init__(self, backend, compiler_options=None):
         self.backend = backend
+        self.compiler_options = compiler_options
         self.interpreted = backend == "pallas" and jax.default_backend() != "gpu"
         self.resize = functools.partial(jaxops.resize, backend=backend)
         self.cumsum = functools.partial(jaxops.cumsum, backend=backend)
 
     def compile(self, function, *args):
         lowered = jax.jit(function).lower(*args)
-        assert (custom_calls(lowered) > 0) == (self.backend == "cuda")
-        assert interprets_pallas(lowered) == self.interpreted
-        compiles_pallas = self.backend == "pallas" and not self.interpreted
-        assert (compiled_pallas_calls(lowered) > 0) == compiles_pallas
-        return lowered.compile(QUICK_TO_COMPILE if self.interpreted else None)
+        expected = {"interpreted" if self.interpreted else self.backend} - {"xla"}
+        assert kernels_in(lowered) == expected
+        return lowered.compile(self.compiler_options)
 
     def __call__(self, function, *args):
         return jax.tree.map(np.asarray, self.compile(function, *args)(*args))

@@ -26,6 +26,7 @@ def overlaps(shape, strides):
     return np.unique(places).size < places.size
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("dtype", views.DTYPES)
 def test_bits_are_moved(run, dtype):
     views.check_gather(run, dtype, (3, 40, 4, 2), (-7, 1, 50, 0), before=2)

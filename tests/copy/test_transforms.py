@@ -84,6 +84,7 @@ def test_eager_calls():
     np.testing.assert_allclose(ours(None)(src, dst), with_indices(jnp.array(src), jnp.array(dst)))
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     "dtype",
     [
@@ -102,6 +103,7 @@ def test_narrow_gradients_are_rounded_once(run, shape, strides, dtype):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.pallas_declines("overlaps itself up to 2000003 times")
 def test_a_long_broadcast_is_summed_as_a_tree(run):
     cotangent = np.full(2_000_003, 0.1, np.float32)
@@ -109,6 +111,7 @@ def test_a_long_broadcast_is_summed_as_a_tree(run):
     np.testing.assert_allclose(gradient, cotangent.sum(dtype=float), 3e-6)
 
 
+@pytest.mark.optimized
 def test_a_nan_reaches_only_its_own_element(run):
     cotangent = np.ones((30, 8), np.float32)
     cotangent[0, 7] = cotangent[29, 0] = np.nan
@@ -116,6 +119,7 @@ def test_a_nan_reaches_only_its_own_element(run):
     assert np.flatnonzero(np.isnan(gradient)).tolist() == [7, 87]
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     ("shape", "strides"),
     [((900, 400), (7, 1)), declined((9000, 40), (0, 1), reason="up to 9000 times")],

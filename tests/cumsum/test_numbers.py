@@ -71,17 +71,20 @@ def test_types_that_no_kernel_has(run, dtype, expected):
     assert (y.dtype, y.astype(float).tolist()) == (jnp.dtype(dtype), expected)
 
 
+@pytest.mark.optimized
 def test_float16_ends_within_one_step(run):
     x = np.full(100_000, 0.01, np.float16)
     exact = x.astype(np.float64).sum()
     assert abs(float(run(run.cumsum, x)[-1]) - exact) <= np.spacing(np.float16(exact))
 
 
+@pytest.mark.optimized
 def test_a_bfloat16_vocabulary_is_rounded_once(run):
     x = np.abs(random((2, 151_936), "bfloat16"))
     assert_rounded_once(run(lambda x: run.cumsum(x, 1), x), reference.cumsum(x, 1), "bfloat16")
 
 
+@pytest.mark.optimized
 @pytest.mark.pallas_declines("dtype complex64")
 def test_complex_is_as_accurate_as_two_real_scans(run):
     real, imaginary = np.random.default_rng(0).random((2, 1_000_003), np.float32)
@@ -93,6 +96,7 @@ def test_complex_is_as_accurate_as_two_real_scans(run):
         assert np.abs(part / exact - 1).max() <= 2 * real_error
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("reverse", [False, True])
 def test_exclusive_is_a_shift(run, reverse):
     def exclusive(*values):
@@ -104,6 +108,7 @@ def test_exclusive_is_a_shift(run, reverse):
     assert exclusive(1e-8, 1, 1) == [0, np.float32(1e-8), 1]
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("shape", [(500, 7, 1), (3, 20_000, 1), (2, 600, 40), (3, 9, 64)])
 def test_a_nan_reaches_only_the_rest_of_its_line(run, shape):
     x = np.ones(shape, np.float32)

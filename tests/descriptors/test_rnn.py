@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from jaxops import RNNDataDescriptor
+from tests.runner import OPTIMIZED
 
 LAYOUTS = ["sequence_major", "batch_major", "packed"]
 
@@ -95,11 +96,12 @@ def test_bits_are_moved_untouched(dtype):
     row = patterns % 3 == 0 if dtype.kind == "b" else patterns.view(dtype)
     x = np.stack([np.roll(row, shift) for shift in range(4)]).reshape(2, 2, -1)
     batch = RNNDataDescriptor(dtype, [1, 2], row.size, layout="batch_major", padding_fill=1)
-    packed = jax.jit(batch.pack)(x)
+    pack, unpack = (jax.jit(f, compiler_options=OPTIMIZED) for f in (batch.pack, batch.unpack))
+    packed = pack(x)
     assert packed.dtype == dtype
     assert np.asarray(packed).tobytes() == x[[1, 0, 1], [0, 0, 1]].tobytes()
     x[0, 1] = 1
-    assert np.asarray(jax.jit(batch.unpack)(packed)).tobytes() == x.tobytes()
+    assert np.asarray(unpack(packed)).tobytes() == x.tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64"])

@@ -80,6 +80,7 @@ def test_one_call_of_pytorch(run, method, size, flags, channels_last):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("dtype", ["uint8", *FLOATS])
 @pytest.mark.parametrize("axes", [(1, 2), (0, 1, 2, 3)])
 def test_sums_are_rounded_once(run, dtype, axes):
@@ -104,6 +105,7 @@ def test_scale_sets_the_positions(run):
     np.testing.assert_allclose(run.forward(np.arange(7.0), scale=1.5, axes=0), expected, 1e-15)
 
 
+@pytest.mark.optimized
 def test_bytes_saturate(run):
     x = np.array([0, 0, 255, 255], np.uint8)
     exact = reference.resize(x, (16,), "cubic", axes=[0])
@@ -112,6 +114,7 @@ def test_bytes_saturate(run):
     np.testing.assert_array_equal(run.forward(x, 16, "cubic"), exact.round().clip(0, 255))
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("x64", [False, True])
 @pytest.mark.parametrize(
     "dtype",
@@ -133,6 +136,7 @@ def test_other_integers_round_and_saturate(run, dtype, x64):
     assert y.dtype == dtype
 
 
+@pytest.mark.optimized
 @pytest.mark.pallas_declines("cannot hold dtype int64")
 def test_64_bit_integers_saturate(run):
     limits = np.iinfo(np.int64)
@@ -156,6 +160,7 @@ def test_a_narrow_gradient_does_not_stall(run, dtype, method):
     np.testing.assert_array_equal(run(loss, jnp.ones((16, 16), dtype)).astype(float), 1024)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     "dtype", ["bool", "int8", "float8_e4m3fn", "float8_e5m2", *FLOATS, "int64", *COMPLEX]
 )
@@ -179,6 +184,7 @@ def test_nearest_moves_half_bytes(run):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("channels", [1, 3, 8])
 @pytest.mark.parametrize(
@@ -206,6 +212,7 @@ def test_poison_reaches_only_its_taps(run, poison, channels, size, method, flags
         np.testing.assert_allclose(y[~reached], theirs(x, **extra, **options)[~reached], atol=1e-5)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("method", SMOOTH)
 def test_a_constant_that_the_compiler_can_see(run, method):
     y = run(lambda: run.resize(jnp.ones((2, 8, 8, 3)), (16, 16), method))
@@ -248,6 +255,7 @@ def test_long_axes_with_folded_tables(run, shape, axis, options):
     reference.check(run, shape, "float32", axes=[axis], **options)
 
 
+@pytest.mark.optimized
 def test_a_folded_table_on_the_walked_axis(run):
     reference.check(run, (6000, 5), "float32", (15_000, 9), "cubic", axes=(0, 1))
 

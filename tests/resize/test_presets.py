@@ -59,6 +59,7 @@ def test_folded_tables(run, like, method):
     assert_rounded_once(y, blended(down, x, across), "float32")
 
 
+@pytest.mark.optimized
 def test_lanczos_zeros_are_no_taps(run):
     """Tripling puts every third output on an input, where all other weights are exactly zero."""
     x = np.zeros(20, np.float32)
@@ -67,6 +68,7 @@ def test_lanczos_zeros_are_no_taps(run):
     np.testing.assert_array_equal(np.isnan(y[1::3]), np.isnan(x))
 
 
+@pytest.mark.optimized
 def test_nearest_moves_bits_beside_axes_that_stay(run):
     x = random((2, 3, 4, 5, 4), "uint8").view(np.float32)[..., 0]
     x.view(np.uint32)[0, 0] = 0xFFC12345

@@ -57,6 +57,7 @@ def test_the_gradient_saves_nothing():
     assert jax.tree.leaves(pullback) == []
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("backend", ["xla", "cuda"])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_the_same_bits_on_twenty_runs(request, backend, dtype):
