@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests import reference
 from tests.cumsum.test_kernels import MODES
 from tests.reference import FLOATS, assert_rounded_once, random
+from tests.runner import COMPLEX, declined
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
@@ -27,7 +28,7 @@ def test_random_shapes(run, data):
 
 
 @pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS, "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS, *COMPLEX])
 def test_the_dtype_and_wrapping_of_jnp(run, dtype, x64):
     with jax.enable_x64(x64):
         x = jnp.asarray(np.array([[100, 0, 120], [8, 96, 0]]).astype(jnp.dtype(dtype)))
@@ -48,7 +49,7 @@ def test_the_dtype_and_wrapping_of_jnp(run, dtype, x64):
         ("bool", "uint32"),
         ("bool", "bool"),
         ("int32", "bool"),
-        ("float32", "complex64"),
+        declined("float32", "complex64", reason="dtype complex64"),
     ],
 )
 def test_dtype_converts_first(run, source, dtype):
@@ -59,24 +60,32 @@ def test_dtype_converts_first(run, source, dtype):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "expected"), [("int4", [7, -2, -1, 0]), ("float8_e4m3fn", [7, 14, 15, 16])]
+    ("dtype", "expected"),
+    [
+        declined("int4", [7, -2, -1, 0], reason="cannot address arrays of dtype int4"),
+        declined("float8_e4m3fn", [7, 14, 15, 16], reason="cannot convert dtype float8_e4m3fn"),
+    ],
 )
 def test_types_that_no_kernel_has(run, dtype, expected):
     y = run(run.cumsum, np.array([7, 7, 1, 1]).astype(jnp.dtype(dtype)))
     assert (y.dtype, y.astype(float).tolist()) == (jnp.dtype(dtype), expected)
 
 
+@pytest.mark.optimized
 def test_float16_ends_within_one_step(run):
     x = np.full(100_000, 0.01, np.float16)
     exact = x.astype(np.float64).sum()
     assert abs(float(run(run.cumsum, x)[-1]) - exact) <= np.spacing(np.float16(exact))
 
 
+@pytest.mark.optimized
 def test_a_bfloat16_vocabulary_is_rounded_once(run):
     x = np.abs(random((2, 151_936), "bfloat16"))
     assert_rounded_once(run(lambda x: run.cumsum(x, 1), x), reference.cumsum(x, 1), "bfloat16")
 
 
+@pytest.mark.optimized
+@pytest.mark.pallas_declines("dtype complex64")
 def test_complex_is_as_accurate_as_two_real_scans(run):
     real, imaginary = np.random.default_rng(0).random((2, 1_000_003), np.float32)
     y = run(run.cumsum, (real + 1j * imaginary).astype(np.complex64))
@@ -87,6 +96,7 @@ def test_complex_is_as_accurate_as_two_real_scans(run):
         assert np.abs(part / exact - 1).max() <= 2 * real_error
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("reverse", [False, True])
 def test_exclusive_is_a_shift(run, reverse):
     def exclusive(*values):
@@ -98,6 +108,7 @@ def test_exclusive_is_a_shift(run, reverse):
     assert exclusive(1e-8, 1, 1) == [0, np.float32(1e-8), 1]
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("shape", [(500, 7, 1), (3, 20_000, 1), (2, 600, 40), (3, 9, 64)])
 def test_a_nan_reaches_only_the_rest_of_its_line(run, shape):
     x = np.ones(shape, np.float32)

@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate
 
 from tests import reference
 from tests.reference import FLOATS, METHODS, assert_rounded_once, random
+from tests.runner import COMPLEX, declined
 
 SMOOTH = ["linear", "cubic"]
 
@@ -79,6 +80,7 @@ def test_one_call_of_pytorch(run, method, size, flags, channels_last):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("dtype", ["uint8", *FLOATS])
 @pytest.mark.parametrize("axes", [(1, 2), (0, 1, 2, 3)])
 def test_sums_are_rounded_once(run, dtype, axes):
@@ -103,6 +105,7 @@ def test_scale_sets_the_positions(run):
     np.testing.assert_allclose(run.forward(np.arange(7.0), scale=1.5, axes=0), expected, 1e-15)
 
 
+@pytest.mark.optimized
 def test_bytes_saturate(run):
     x = np.array([0, 0, 255, 255], np.uint8)
     exact = reference.resize(x, (16,), "cubic", axes=[0])
@@ -111,8 +114,17 @@ def test_bytes_saturate(run):
     np.testing.assert_array_equal(run.forward(x, 16, "cubic"), exact.round().clip(0, 255))
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "int32", "uint32"])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "int8",
+        "int16",
+        "uint16",
+        *(declined(name, reason=f"cannot hold dtype {name}") for name in ("int32", "uint32")),
+    ],
+)
 def test_other_integers_round_and_saturate(run, dtype, x64):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     x = np.array([low, low, high, high, high - 3, high - 3, high - 3, high - 3], dtype)
@@ -124,13 +136,15 @@ def test_other_integers_round_and_saturate(run, dtype, x64):
     assert y.dtype == dtype
 
 
+@pytest.mark.optimized
+@pytest.mark.pallas_declines("cannot hold dtype int64")
 def test_64_bit_integers_saturate(run):
     limits = np.iinfo(np.int64)
     y = run.forward(np.array([limits.min] * 2 + [limits.max] * 2), 16, "cubic")
     assert (y[4], y[11]) == (limits.min, limits.max)
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("dtype", COMPLEX)
 def test_complex_parts_are_resized_apart(run, dtype):
     x = (random((6, 7)) + 1j * random((6, 7), seed=1)).astype(dtype)
     y = run.forward(x, (13, 4), "cubic")
@@ -146,9 +160,9 @@ def test_a_narrow_gradient_does_not_stall(run, dtype, method):
     np.testing.assert_array_equal(run(loss, jnp.ones((16, 16), dtype)).astype(float), 1024)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
-    "dtype",
-    ["bool", "int8", "float8_e4m3fn", "float8_e5m2", *FLOATS, "int64", "complex64", "complex128"],
+    "dtype", ["bool", "int8", "float8_e4m3fn", "float8_e5m2", *FLOATS, "int64", *COMPLEX]
 )
 def test_nearest_moves_bits(run, dtype):
     dtype = jnp.dtype(dtype)
@@ -162,6 +176,7 @@ def test_nearest_moves_bits(run, dtype):
     np.testing.assert_array_equal(y[..., None].view(np.uint8), raw.repeat(2, 0).repeat(3, 1))
 
 
+@pytest.mark.pallas_declines("dtype int4")
 def test_nearest_moves_half_bytes(run):
     x = np.arange(-8, 7).reshape(3, 5).astype(jnp.int4)
     np.testing.assert_array_equal(
@@ -169,6 +184,7 @@ def test_nearest_moves_half_bytes(run):
     )
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("channels", [1, 3, 8])
 @pytest.mark.parametrize(
@@ -196,6 +212,7 @@ def test_poison_reaches_only_its_taps(run, poison, channels, size, method, flags
         np.testing.assert_allclose(y[~reached], theirs(x, **extra, **options)[~reached], atol=1e-5)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("method", SMOOTH)
 def test_a_constant_that_the_compiler_can_see(run, method):
     y = run(lambda: run.resize(jnp.ones((2, 8, 8, 3)), (16, 16), method))
@@ -238,6 +255,7 @@ def test_long_axes_with_folded_tables(run, shape, axis, options):
     reference.check(run, shape, "float32", axes=[axis], **options)
 
 
+@pytest.mark.optimized
 def test_a_folded_table_on_the_walked_axis(run):
     reference.check(run, (6000, 5), "float32", (15_000, 9), "cubic", axes=(0, 1))
 
