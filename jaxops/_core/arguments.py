@@ -3,6 +3,8 @@
 import difflib
 import math
 import numbers
+import sys
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+
+
+def warn_caller(message: str) -> None:
+    """A warning that points at the first line outside jaxops."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxops":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
@@ -103,20 +113,20 @@ def lengths(name: str, value: Any) -> tuple[int, ...]:
     return given
 
 
-def _within_rank(axis: int, rank: int) -> int:
+def _within_rank(axis: int, rank: int, owner: str = "x") -> int:
     if not -rank <= axis < rank:
         valid = f"Use {-rank} to {rank - 1}." if rank else "Give it an axis first."
-        raise ValueError(f"There is no axis {axis}: x has rank {rank}. {valid}")
+        raise ValueError(f"There is no axis {axis}: {owner} has rank {rank}. {valid}")
     return axis % rank
 
 
-def one_axis(value: Any, rank: int) -> int:
+def one_axis(value: Any, rank: int, owner: str = "x") -> int:
     """A non-negative axis."""
     valid = f"one from {-rank} to {rank - 1}"
     given = integers(f"axis ({valid})", value)
     if isinstance(given, tuple):
         raise TypeError(f"axis={given} is a sequence. Pass {valid}.")
-    return _within_rank(given, rank)
+    return _within_rank(given, rank, owner)
 
 
 def distinct_axes(value: Any, rank: int) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from fractions import Fraction
 
 import jax
 from jax.typing import ArrayLike
@@ -12,6 +13,7 @@ from jaxops._core.labels import Label
 from jaxops._resize.convention import Convention, Request
 from jaxops._resize.conventions import convention_for, flag_for, method_for
 from jaxops._resize.extents import extents, symbolic_axis_error
+from jaxops._resize.layouts import axes_of_layout, warn_unless_channels_last
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops._resize.primitive import resize_p
 from jaxops._resize.window import Window
@@ -20,10 +22,11 @@ from jaxops._resize.window import Window
 def resize(
     x: ArrayLike,
     size: int | Sequence[int] | None = None,
-    method: str | Enum = "linear",
+    method: str | Enum | int = "linear",
     *,
-    scale: float | Sequence[float] | None = None,
+    scale: float | Fraction | Sequence[float | Fraction] | None = None,
     axes: int | Sequence[int] | None = None,
+    layout: str | None = None,
     align_corners: bool = False,
     antialias: bool = False,
     like: str | Convention = "torch",
@@ -38,12 +41,17 @@ def resize(
             and saturate integers.
         size: The new length of each resized axis, or one length for all of them.
         method: "nearest", "linear" ("bilinear", "trilinear"), "cubic" ("bicubic"), or another
-            that the framework has, such as "nearest-exact", "area" or "lanczos3".
+            that the framework has, such as "nearest-exact", "area" or "lanczos3". With the
+            matching `like`, also Pillow's or OpenCV's constant for it.
         scale: Instead of `size`, a factor for each axis or one for all. In PyTorch, a length
-            `n` becomes `floor(n * scale)`, and the samples keep the spacing `1 / scale`.
+            `n` becomes `floor(n * scale)`, and the samples keep the spacing `1 / scale`. A
+            `Fraction` is exact.
         axes: The axes to resize. By default the `len(size)` axes before the last (channels last),
             or all axes if `x` has no more. A single `size` or `scale` resizes all but the first
-            and last axis, and needs `axes` below rank 4.
+            and last axis, and needs `axes` or `layout` below rank 4. Where the shape suggests that
+            the default is a mistake, a warning says so.
+        layout: Instead of `axes`, a letter for each axis, as in "NHW", "CHW", "NCHW", "NCDHW" or
+            "NCL". D, H, W and L are resized. A leading N stands for any number of axes, or none.
         align_corners: Put the first and last samples on the first and last inputs.
         antialias: Widen the filter along axes that shrink. Pillow's filters always do.
         like: The framework whose numbers to give: "torch", "jax", "tensorflow", "tensorflow1",
@@ -58,6 +66,8 @@ def resize(
         >>> import jax.numpy as jnp, jaxops
         >>> jaxops.resize(jnp.array([0.0, 4.0]), (4,))
         Array([0., 1., 3., 4.], dtype=float32)
+        >>> jaxops.resize(jnp.ones((3, 75, 100)), (32, 32), layout="CHW").shape
+        (3, 32, 32)
     """
     x = plain_array("x", x)
     convention = convention_for(like)
@@ -71,7 +81,11 @@ def resize(
         )
     requested = requested_backend(backend)
 
+    if layout is not None:
+        axes = axes_of_layout(layout, x.shape, axes)
     lengths = extents(x.shape, x.dtype.itemsize, size, scale, axes, convention)
+    if axes is None:
+        warn_unless_channels_last(x.shape, lengths, is_scaled=size is None)
     request = Request(method, align_corners, antialias, lengths)
 
     resized, windows = [], {}
@@ -81,8 +95,9 @@ def resize(
         if changes and jax.export.is_symbolic_dim(x.shape[extent.axis]):
             raise symbolic_axis_error(x.shape, extent.axis)
         if isinstance(sampling, Window):
-            windows[extent.axis], sampling = sampling, sampling.sampling
-        if sampling:
+            windows[extent.axis] = sampling
+            resized.append(AxisPlan(extent.axis, sampling.sampling, margins=sampling.margins))
+        elif sampling:
             resized.append(AxisPlan(extent.axis, sampling))
     result: jax.Array = resize_p.bind(
         x, plan=ResizePlan.of(resized), backend=requested, label=Label(f"resize.{method}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from jaxops._resize.extents import Extent
+from jaxops._resize.extents import Extent, Scale
 from jaxops._resize.sampling import Sampling
 from jaxops._resize.window import Window
 
@@ -36,8 +36,11 @@ class Convention(ABC):
     methods: ClassVar[Mapping[str, Flags]]
     # Besides the names that all conventions share.
     aliases: ClassVar[Mapping[str, str]] = {}
+    # The framework's integer constants for its methods, and the packages whose enums name them.
+    constants: ClassVar[Mapping[int, str]] = {}
+    enum_packages: ClassVar[tuple[str, ...]] = ()
 
-    def scaled(self, axis: int, inputs: int, scale: float) -> Extent:
+    def scaled(self, axis: int, inputs: int, scale: Scale) -> Extent:
         """What `scale=` makes of an axis. A framework that has no scale gets just the size."""
         return Extent(axis, inputs, math.floor(inputs * scale))
 

@@ -17,6 +17,9 @@ _LARGEST_DENOMINATOR = 2**29
 # What conventions see of a symbolic length, which they must then leave alone.
 _STAND_IN = 2
 
+# A Fraction stays exact: as a float, 224/277 would take a length of 277 to 223.
+Scale = float | Fraction
+
 
 @dataclass(frozen=True)
 class Extent:
@@ -24,7 +27,7 @@ class Extent:
     inputs: int
     outputs: int
     # Set where it, and not `outputs / inputs`, places the samples.
-    scale: float | Fraction | None = None
+    scale: Scale | None = None
 
     @property
     def spacing(self) -> Fraction:
@@ -42,7 +45,7 @@ class Extent:
 class Sizing(Protocol):
     """A framework's rules for the new lengths."""
 
-    def scaled(self, axis: int, inputs: int, scale: float) -> Extent: ...
+    def scaled(self, axis: int, inputs: int, scale: Scale) -> Extent: ...
 
     def fitted(self, extents: tuple[Extent, ...]) -> tuple[Extent, ...]: ...
 
@@ -66,13 +69,13 @@ def _default_axes(name: str, given: Any, rank: int) -> tuple[int, ...]:
     return tuple(range(1, rank - 1))
 
 
-def _scaled(given: Any, axis: int, inputs: int, scale: float, sizing: Sizing) -> Extent:
+def _scaled(given: Any, axis: int, inputs: int, scale: Scale, sizing: Sizing) -> Extent:
     if not 0 < scale < math.inf:
         raise ValueError(f"scale={given} is not usable. Use finite numbers above zero.")
     if scale > 2 * MAX_AXIS_LENGTH:
         # Too large for any axis, and perhaps for the framework's floats.
         return Extent(axis, inputs, inputs * int(scale))
-    return sizing.scaled(axis, inputs, float(scale))
+    return sizing.scaled(axis, inputs, scale if isinstance(scale, Fraction) else float(scale))
 
 
 def _checked(name: str, given: Any, extent: Extent) -> Extent:

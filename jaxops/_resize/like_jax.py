@@ -43,6 +43,7 @@ class Jax(Convention):
         ["nearest", *_FILTERS, "area"], Flags(antialias=OPTIONAL)
     )
     aliases: ClassVar[Mapping[str, str]] = {"bicubic-pytorch": "cubic-pytorch"}
+    enum_packages = ("jax",)
 
     def sample(self, extent: Extent, request: Request) -> Sampling | None:
         n, m, method = extent.inputs, extent.outputs, request.method

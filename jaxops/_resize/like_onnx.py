@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxops._core.arguments import choice, flag, reals
 from jaxops._resize.convention import OPTIONAL, Convention, Flags, Request
-from jaxops._resize.extents import Extent
+from jaxops._resize.extents import Extent, Scale
 from jaxops._resize.filters import Filter, KeysCubic, Triangle
 from jaxops._resize.sampling import (
     Edge,
@@ -38,6 +38,9 @@ _CHOICES = {
     "keep_aspect_ratio_policy": ("stretch", "not_larger", "not_smaller"),
     "roi_dtype": ("float16", "float32", "float64"),
 }
+# A crop of less than one in this many inputs is sliced out first. Otherwise the gradient's table
+# would have a row for every input, each as wide as those of the few that feed all outputs.
+_SMALL_CROP = 8
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,7 @@ class _Grid:
         return positions
 
 
-def _nearest_positions(_: int, grid: _Grid, rows: range, nearest_mode: str) -> Positions:
-    positions = grid.of(rows)
+def _rounded(positions: Positions, nearest_mode: str) -> Positions:
     if nearest_mode == "ceil":
         # The reference counts from one input of padding, which rounds some tiny excesses away.
         return np.ceil(positions + 1) - 1
@@ -79,10 +81,31 @@ def _nearest_positions(_: int, grid: _Grid, rows: range, nearest_mode: str) -> P
     return left + (excess >= 0.5 if nearest_mode == "round_prefer_ceil" else excess > 0.5)
 
 
+def _nearest_positions(
+    _: int, grid: _Grid, rows: range, nearest_mode: str, skipped: int = 0
+) -> Positions:
+    return _rounded(grid.of(rows), nearest_mode) - skipped
+
+
 def _cropped_table(
-    inputs: int, _: int, grid: _Grid, rows: range, filter: Filter, edge: Edge, stretch: float
+    inputs: int,
+    _: int,
+    grid: _Grid,
+    rows: range,
+    skipped: int,
+    filter: Filter,
+    edge: Edge,
+    stretch: float,
 ) -> Table:
-    return filter_table(inputs, grid.of(rows), filter, edge, stretch)
+    return filter_table(inputs, grid.of(rows) - skipped, filter, edge, stretch)
+
+
+def _margins(grid: _Grid, rows: range, reach: float) -> tuple[int, int]:
+    """The inputs to leave out of the table at each end, since no tap comes near them."""
+    before = max(0, math.floor(grid.at(rows[0]) - reach) - 1)
+    after = max(0, grid.inputs - math.ceil(grid.at(rows[-1]) + reach) - 2)
+    is_small = _SMALL_CROP * (grid.inputs - before - after) <= grid.inputs
+    return (before, after) if is_small else (0, 0)
 
 
 def _exact_grid(mode: str, extent: Extent) -> tuple[Fraction, Fraction]:
@@ -108,7 +131,8 @@ class Onnx(Convention):
     """ONNX's Resize with these attributes, for `like=`. The defaults are the operator's.
 
     `resize`'s `method`, `antialias`, `axes`, `scale` and `size` stand for the operator's `mode`,
-    `antialias`, `axes`, `scales` and `sizes`. Scales are rounded to float32, as ONNX stores them.
+    `antialias`, `axes`, `scales` and `sizes`. Scales are rounded to float32, as ONNX stores them,
+    but a `Fraction` stays exact.
 
     Args:
         coordinate_transformation_mode: "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
@@ -161,8 +185,8 @@ class Onnx(Convention):
         if not all(abs(bound) <= float(np.finfo(self.roi_dtype).max) for bound in self.roi):
             raise ValueError(f"roi={self.roi} is not finite. Use 0 to 1 for a whole axis.")
 
-    def scaled(self, axis: int, inputs: int, scale: float) -> Extent:
-        stored = float(np.float32(scale))
+    def scaled(self, axis: int, inputs: int, scale: Scale) -> Extent:
+        stored = scale if isinstance(scale, Fraction) else float(np.float32(scale))
         return Extent(axis, inputs, math.floor(inputs * stored), stored)
 
     def fitted(self, extents: tuple[Extent, ...]) -> tuple[Extent, ...]:
@@ -230,14 +254,17 @@ class Onnx(Convention):
             one_row = Nearest(n, 1, np.zeros, ())
             return Window(one_row, False, m, -1, self.extrapolation_value)
 
+        filter, stretch = self._filter(request), max(1 / grid.scale, 1) if request.antialias else 1
+        reach = filter.radius * stretch
+        margins = _margins(grid, inside, reach)
+        lengths = n - sum(margins), len(inside)
         sampling: Sampling
         if request.method == "nearest":
-            sampling = Nearest(
-                n, len(inside), _nearest_positions, (grid, inside, self.nearest_mode)
-            )
+            rounding = grid, inside, self.nearest_mode, margins[0]
+            sampling = Nearest(*lengths, _nearest_positions, rounding)
         else:
-            stretch = max(1 / grid.scale, 1) if request.antialias else 1
-            arguments = (grid, inside, self._filter(request), self._edge, stretch)
-            sampling = Tabulated(n, len(inside), _cropped_table, arguments)
+            arguments = grid, inside, margins[0], filter, self._edge, stretch
+            sampling = Tabulated(*lengths, _cropped_table, arguments, span=reach)
         before = min(inside[0], inside[-1])
-        return Window(sampling, reverse, before, m - before - len(inside), self.extrapolation_value)
+        after = m - before - len(inside)
+        return Window(sampling, reverse, before, after, self.extrapolation_value, margins)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from jaxops._resize.convention import Convention, Flags, Request
-from jaxops._resize.extents import Extent
+from jaxops._resize.extents import Extent, Scale
 from jaxops._resize.filters import Filter, KeysCubic, Lanczos, Triangle
 from jaxops._resize.like_pillow import running_positions
 from jaxops._resize.sampling import (
@@ -16,10 +16,10 @@ from jaxops._resize.sampling import (
     Sampling,
     Tabulated,
     band_table,
-    columns_around,
     half_pixel,
+    table_around,
 )
-from jaxops._resize.table import Table
+from jaxops._resize.table import Indices, Table, Weights
 
 _FILTERS: dict[str, Filter] = {
     "linear": Triangle(),
@@ -42,19 +42,25 @@ def _positions(outputs: int, scale: float) -> Positions:
 
 def _area_without_slivers(inputs: int, outputs: int, scale: float) -> Table:
     spacing, begins = 1 / scale, _positions(outputs, scale)
-    columns = columns_around(begins + spacing / 2, spacing / 2)
-    begins = begins[:, None]
-    covered = np.minimum(begins + spacing, columns + 1) - np.maximum(begins, columns)
-    weights = np.where(covered > _SLIVER, covered, 0) / np.minimum(spacing, inputs - begins)
-    return band_table(inputs, columns, weights, "drop", normalize=False)
+
+    def weigh(rows: slice, columns: Indices) -> Weights:
+        begin = begins[rows, None]
+        covered = np.minimum(begin + spacing, columns + 1) - np.maximum(begin, columns)
+        return np.where(covered > _SLIVER, covered, 0) / np.minimum(spacing, inputs - begin)
+
+    return table_around(inputs, begins + spacing / 2, spacing / 2, weigh, "drop", normalize=False)
 
 
 def _two_tap_area(inputs: int, outputs: int, scale: float) -> Table:
     left = np.floor(_positions(outputs, scale)).astype(np.int64)
-    overhang = (np.arange(1, outputs + 1) - (left + 1) * scale).astype(np.float32)
-    right_share = np.maximum(overhang, 0).astype(np.float64) % 1
-    weights = np.stack([1 - right_share, right_share], axis=1)
-    return band_table(inputs, left[:, None] + np.arange(2), weights, "clamp")
+
+    def weigh(rows: slice, _: Indices) -> Weights:
+        ends = np.arange(rows.start, rows.stop) + 1
+        overhang = (ends - (left[rows] + 1) * scale).astype(np.float32)
+        right_share = np.maximum(overhang, 0).astype(np.float64) % 1
+        return np.stack([1 - right_share, right_share], axis=1)
+
+    return band_table((outputs, inputs), 2, lambda rows: left[rows], weigh, "clamp")
 
 
 def _area(extent: Extent, request: Request) -> Sampling:
@@ -63,7 +69,7 @@ def _area(extent: Extent, request: Request) -> Sampling:
     if any(other.inputs and _scale(other) > 1 for other in request.extents):
         return Tabulated(n, m, _two_tap_area, (_scale(extent),))
     if 1 / extent.spacing.denominator <= _SLIVER:
-        return Tabulated(n, m, _area_without_slivers, (_scale(extent),))
+        return Tabulated(n, m, _area_without_slivers, (_scale(extent),), span=1 / _scale(extent))
     return Area(n, m, extent.spacing)
 
 
@@ -73,8 +79,13 @@ class OpenCV(Convention):
         ["nearest", "nearest-exact", *_FILTERS, "area"], Flags()
     )
     aliases: ClassVar[Mapping[str, str]] = {"lanczos": "lanczos4"}
+    constants: ClassVar[Mapping[int, str]] = dict(
+        enumerate(
+            ["nearest", "linear", "cubic", "area", "lanczos4", "linear-exact", "nearest-exact"]
+        )
+    )
 
-    def scaled(self, axis: int, inputs: int, scale: float) -> Extent:
+    def scaled(self, axis: int, inputs: int, scale: Scale) -> Extent:
         return Extent(axis, inputs, round(inputs * scale), scale)
 
     def sample(self, extent: Extent, request: Request) -> Sampling | None:

@@ -14,11 +14,10 @@ from jaxops._resize.sampling import (
     Positions,
     Sampling,
     Tabulated,
-    band_table,
-    columns_around,
     half_pixel,
+    table_around,
 )
-from jaxops._resize.table import Table
+from jaxops._resize.table import Indices, Table, Weights
 
 _FILTERS: dict[str, Filter] = {
     "linear": Triangle(),
@@ -41,13 +40,16 @@ def _box_table(inputs: int, outputs: int) -> Table:
     spacing = inputs / outputs
     width = max(spacing, 1.0)
     centres = (np.arange(outputs) + 0.5) * spacing
-    columns = columns_around(centres, width / 2)
-    centres = centres[:, None]
-    # Pillow bounds the taps and then evaluates the box. On its rim, either can reject one.
-    first, end = (np.trunc(centres + side * width / 2 + 0.5) for side in (-1, 1))
-    offsets = (columns - centres + 0.5) * (1 / width)
-    inside = (first <= columns) & (columns < end) & (offsets > -0.5) & (offsets <= 0.5)
-    return band_table(inputs, columns, inside.astype(np.float64), "drop")
+
+    def weigh(rows: slice, columns: Indices) -> Weights:
+        centre = centres[rows, None]
+        # Pillow bounds the taps and then evaluates the box. On its rim, either can reject one.
+        first, end = (np.trunc(centre + side * width / 2 + 0.5) for side in (-1, 1))
+        offsets = (columns - centre + 0.5) * (1 / width)
+        inside = (first <= columns) & (columns < end) & (offsets > -0.5) & (offsets <= 0.5)
+        return np.asarray(inside, np.float64)
+
+    return table_around(inputs, centres, width / 2, weigh, "drop")
 
 
 class Pillow(Convention):
@@ -58,6 +60,13 @@ class Pillow(Convention):
         **dict.fromkeys(["box", *_FILTERS], Flags(antialias=OPTIONAL)),
     }
     aliases: ClassVar[Mapping[str, str]] = {"lanczos": "lanczos3"}
+    constants: ClassVar[Mapping[int, str]] = dict(
+        enumerate(
+            ["nearest", "lanczos3", "linear", "cubic", "box", "hamming", "mks2013", "mks2021"]
+        )
+    )
+    # torchvision hands Pillow's images to Pillow.
+    enum_packages = ("PIL", "torchvision")
 
     def sample(self, extent: Extent, request: Request) -> Sampling | None:
         n, m = extent.inputs, extent.outputs
@@ -67,6 +76,7 @@ class Pillow(Convention):
             return Nearest(n, m, running_positions, (n / m,))
         if request.method == "box":
             # At a whole ratio no input lies on the rim, and the table can fold.
-            is_whole = n % m == 0 or m % n == 0
-            return Area(n, m, extent.spacing) if is_whole else Tabulated(n, m, _box_table)
+            if n % m == 0 or m % n == 0:
+                return Area(n, m, extent.spacing)
+            return Tabulated(n, m, _box_table, span=n / m)
         return half_pixel(n, m, extent.spacing, _FILTERS[request.method], "drop", antialias=True)

@@ -18,13 +18,12 @@ from jaxops._resize.sampling import (
     Positions,
     Sampling,
     Tabulated,
-    band_table,
-    columns_around,
     filter_table,
     float32_positions,
     half_pixel,
+    table_around,
 )
-from jaxops._resize.table import Table
+from jaxops._resize.table import Indices, Table, Weights
 
 _FILTERS: dict[str, Filter] = {
     "linear": Triangle(),
@@ -58,12 +57,15 @@ def _gaussian_table(inputs: int, outputs: int, antialias: bool) -> Table:
     step = np.float32(1) / (np.float32(outputs) / np.float32(inputs))
     stretch = max(step, np.float32(1)) if antialias else np.float32(1)
     centres, reach = float32_positions(outputs, float(step), 0.5), _GAUSSIAN_RADIUS * stretch
-    columns = columns_around(centres, float(reach))
-    centres = centres[:, None]
-    distance = np.abs((columns.astype(np.float32) + 0.5 - centres) * (1 / stretch))
-    inside = (centres - reach - 0.5 <= columns) & (columns <= centres + reach - 0.5)
-    bell = np.exp(-0.5 * (distance.astype(np.float64) / _GAUSSIAN_SIGMA) ** 2)
-    return band_table(inputs, columns, bell * (inside & (distance < _GAUSSIAN_RADIUS)), "drop")
+
+    def weigh(rows: slice, columns: Indices) -> Weights:
+        centre = centres[rows, None]
+        distance = np.abs((columns.astype(np.float32) + 0.5 - centre) * (1 / stretch))
+        inside = (centre - reach - 0.5 <= columns) & (columns <= centre + reach - 0.5)
+        bell = np.exp(-0.5 * (distance.astype(np.float64) / _GAUSSIAN_SIGMA) ** 2)
+        return np.where(inside & (distance < _GAUSSIAN_RADIUS), bell, 0)
+
+    return table_around(inputs, centres, float(reach), weigh, "drop")
 
 
 def _sample_with_op(
@@ -82,7 +84,7 @@ def _sample_with_op(
     if method == "area":
         return Area(n, m, spacing, "clamp")
     if method == "cubic":
-        return Tabulated(n, m, _stepped_cubic_table, (step, half_pixels))
+        return Tabulated(n, m, _stepped_cubic_table, (step, half_pixels), span=4)
     if half_pixels:
         return half_pixel(n, m, spacing, Triangle(), "clamp", antialias=False)
     return Filtered(n, m, spacing, Fraction(0), Triangle(), Fraction(1), "clamp")
@@ -103,7 +105,8 @@ class TensorFlow(Convention):
             return _sample_with_op(extent, method, align_corners=False, half_pixels=True)
         # These two blur an axis even where it keeps its length.
         if method == "gaussian":
-            return Tabulated(n, m, _gaussian_table, (antialias,))
+            span = 2 * _GAUSSIAN_RADIUS * (max(n / m, 1) if antialias else 1)
+            return Tabulated(n, m, _gaussian_table, (antialias,), span)
         if m == n and method != "mitchellcubic":
             return None
         return half_pixel(n, m, extent.spacing, _FILTERS[method], "drop", antialias=antialias)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import ClassVar
 
 from jaxops._resize.convention import OPTIONAL, Convention, Flags, Request
-from jaxops._resize.extents import Extent
+from jaxops._resize.extents import Extent, Scale
 from jaxops._resize.filters import Filter, KeysCubic, Lanczos, Triangle
 from jaxops._resize.sampling import (
     Area,
@@ -21,6 +21,14 @@ _PLAIN: dict[str, Filter] = {"linear": Triangle(), "cubic": KeysCubic(-0.75)}
 _ANTIALIASED: dict[str, Filter] = _PLAIN | {"cubic": KeysCubic(-0.5), "lanczos3": Lanczos(3)}
 
 
+def _ignores_scale(request: Request) -> bool:
+    """Whether PyTorch copies an axis whose length a scale leaves as it is."""
+    if request.method.startswith("nearest"):
+        # Of its CUDA kernels only that for images does, and only where both axes stay.
+        return len(request.extents) == 2 and all(e.outputs == e.inputs for e in request.extents)
+    return request.method != "cubic" or request.antialias
+
+
 class Torch(Convention):
     name = "torch"
     methods: ClassVar[Mapping[str, Flags]] = {
@@ -32,13 +40,14 @@ class Torch(Convention):
         "lanczos3": Flags(antialias=(True,)),
     }
     aliases: ClassVar[Mapping[str, str]] = {"lanczos": "lanczos3"}
+    enum_packages = ("torchvision",)
 
-    def scaled(self, axis: int, inputs: int, scale: float) -> Extent:
+    def scaled(self, axis: int, inputs: int, scale: Scale) -> Extent:
         return Extent(axis, inputs, math.floor(inputs * scale), scale)
 
     def sample(self, extent: Extent, request: Request) -> Sampling | None:
         n, m, method = extent.inputs, extent.outputs, request.method
-        if m == n and (extent.scale in (None, 1) or method != "cubic" or request.antialias):
+        if m == n and (extent.scale in (None, 1) or _ignores_scale(request)):
             return None
         if method.startswith("nearest"):
             step = n / m if extent.scale is None else float(1 / extent.scale)

@@ -59,7 +59,8 @@ def _bands(x: jax.Array, axes: Sequence[AxisPlan], bits: bool) -> list[Bands]:
     """The outermost axis gets groups of rows, unless its rows are too short to store apart."""
     tables, result = [axis.table() for axis in axes], ResizePlan.of(axes).output_shape(x.shape)
     first, *others = (Bands.of(table, 1) for table in tables)
-    if bits or first.fold or math.prod(result[axes[0].axis + 1 :]) < WARP:
+    is_looped = first.window > UNROLLED_TAPS
+    if bits or first.fold or is_looped or math.prod(result[axes[0].axis + 1 :]) < WARP:
         return [first, *others]
     longest = min(UNROLLED_TAPS, MOST_LOADS // math.prod(bands.window for bands in others))
     group = GROUP if max(x.size, math.prod(result)) >= LARGE else 2

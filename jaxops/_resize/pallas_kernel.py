@@ -13,7 +13,8 @@ from jax import lax
 
 from jaxops._core.dtypes import sum_dtype
 from jaxops._core.pallas import Buffer, Launch
-from jaxops._core.tiles import Span, Tile, column_indices, digits, divided, every, ramp
+from jaxops._core.sums import compensated_add
+from jaxops._core.tiles import Span, Tile, column_indices, digits, divided, every, power_above, ramp
 from jaxops._resize.pallas_bands import Bands
 
 # A longer window runs as a loop, which bounds the time to compile.
@@ -55,8 +56,9 @@ class Pass(NamedTuple):
 
 
 def _pitch(bands: Bands) -> int:
-    """Keeps each tap's weights aligned for vector loads."""
-    return len(bands.starts) + -len(bands.starts) % 16
+    """Keeps each tap's weights aligned for vector loads, and at most doubles the table."""
+    groups = len(bands.starts)
+    return groups + -groups % min(16, power_above(groups))
 
 
 class _Taps:
@@ -119,16 +121,18 @@ def _blend(x: Buffer, offsets: jax.Array, mask: Any, axes: Sequence[_Taps]) -> l
 
 
 def _blend_in_a_loop(x: Buffer, offsets: jax.Array, mask: Any, taps: _Taps) -> jax.Array:
-    def add_taps(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        first, total = state
-        for tap in (first + i for i in range(LOOPED_TAPS)):
-            weight = taps.load_weight(tap, 0)
-            value = x.load(offsets + tap * taps.stride, every(mask, weight != 0))
-            total += weight * value.astype(total.dtype)
-        return first + LOOPED_TAPS, total
+    def weighted(tap: jax.Array) -> jax.Array:
+        weight = taps.load_weight(tap, 0)
+        value = x.load(offsets + tap * taps.stride, every(mask, weight != 0))
+        return weight * value.astype(zero.dtype)
 
-    state = jnp.int32(0), jnp.zeros(offsets.shape, sum_dtype(x.dtype))
-    total: jax.Array = lax.fori_loop(0, -(-taps.bands.window // LOOPED_TAPS), add_taps, state)[1]
+    def add_taps(_: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        first, total, lost = state
+        terms = [weighted(first + i) for i in range(LOOPED_TAPS)]
+        return first + LOOPED_TAPS, *compensated_add(total, lost, sum(terms[1:], terms[0]))
+
+    zero, steps = jnp.zeros(offsets.shape, sum_dtype(x.dtype)), -(-taps.bands.window // LOOPED_TAPS)
+    total: jax.Array = lax.fori_loop(0, steps, add_taps, (jnp.int32(0), zero, zero))[1]
     return total
 
 

@@ -32,14 +32,20 @@ class AxisPlan:
     axis: int
     sampling: Sampling
     transposed: bool = False
+    # Inputs before and after the sampling's own. `margins.py` removes them before a back end runs.
+    margins: tuple[int, int] = (0, 0)
+
+    @property
+    def _lengths(self) -> tuple[int, int]:
+        return self.sampling.inputs + sum(self.margins), self.sampling.outputs
 
     @property
     def inputs(self) -> int:
-        return self.sampling.outputs if self.transposed else self.sampling.inputs
+        return self._lengths[self.transposed]
 
     @property
     def outputs(self) -> int:
-        return self.sampling.inputs if self.transposed else self.sampling.outputs
+        return self._lengths[not self.transposed]
 
     def output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*shape[: self.axis], self.outputs, *shape[self.axis + 1 :])

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,14 +16,16 @@ from jaxops._resize.table import Fold, Indices, Table, Weights, band_columns, ch
 
 # Shorter axes are stored whole: their tables are small anyway.
 FOLD_FROM_LENGTH = 4096
+# A wider band is weighed in pieces, so that its temporaries stay small.
+WIDE_BAND = 2**15
 
 # A tap beyond the axis adds its weight to the border input, or is left out.
 Edge = Literal["clamp", "drop"]
 Positions = NDArray[np.floating[Any]]
 
 
-# For a chunk of rows: their [row, tap] columns, which may lie beyond the axis, and weights.
-Bands = Callable[[slice], tuple[Indices, Weights]]
+# The weights of a chunk of rows at [row, tap] columns, which may lie beyond the axis.
+Weigh = Callable[[slice, Indices], Weights]
 
 
 def _within_axis(
@@ -44,48 +47,73 @@ def _within_axis(
     return inside[:, 0], weights
 
 
-def _chunked_table(
-    shape: tuple[int, int], taps: int, bands: Bands, edge: Edge, *, normalize: bool = True
-) -> Table:
-    outputs, inputs = shape
-    starts, weights = np.empty(outputs, np.int32), zero_weights(outputs, taps)
-    for rows in chunks(outputs, taps):
-        starts[rows], weights[rows] = _within_axis(inputs, *bands(rows), edge, normalize)
-    return Table.narrowed(inputs, starts, weights)
+def _fill_wide_row(
+    weights: Weights, inputs: int, band: range, weigh: Callable[[Indices], Weights], edge: Edge
+) -> int:
+    """Adds one row's taps to `weights`, and returns its start."""
+    start = min(max(band.start, 0), inputs - 1)
+    if edge == "drop":
+        band = range(max(band.start, 0), min(band.stop, inputs))
+    for first in band[::WIDE_BAND]:
+        columns = np.arange(first, min(first + WIDE_BAND, band.stop))
+        slots = np.clip(columns, 0, inputs - 1) - start
+        weights[slots[0] : slots[-1] + 1] += np.bincount(slots - slots[0], weigh(columns[None])[0])
+    return start
 
 
 def band_table(
-    inputs: int, columns: Indices, weights: Weights, edge: Edge, *, normalize: bool = True
+    shape: tuple[int, int],
+    taps: int,
+    firsts: Callable[[slice], Indices],
+    weigh: Weigh,
+    edge: Edge,
+    *,
+    normalize: bool = True,
 ) -> Table:
-    """The table of [row, tap] weights whose columns may lie beyond the axis.
+    """The table whose rows have `taps` columns, from their `firsts` on, which never descend."""
+    outputs, inputs = shape
+    starts = np.empty(outputs, np.int32)
+    if taps <= WIDE_BAND:
+        weights = zero_weights(outputs, taps)
+        for rows in chunks(outputs, taps):
+            columns = band_columns(firsts(rows), taps)
+            within = _within_axis(inputs, columns, weigh(rows, columns), edge, normalize)
+            starts[rows], weights[rows] = within
+        return Table.narrowed(inputs, starts, weights)
+    weights = zero_weights(outputs, min(taps, inputs))
+    for row, first in enumerate(firsts(slice(0, outputs)).tolist()):
+        band, weigh_row = range(first, first + taps), partial(weigh, slice(row, row + 1))
+        starts[row] = _fill_wide_row(weights[row], inputs, band, weigh_row, edge)
+        if normalize:
+            weights[row] /= weights[row].sum() or 1
+    return Table.narrowed(inputs, starts, weights)
 
-    A row's columns are consecutive, and none lies before those of an earlier row.
-    """
-    outputs, taps = columns.shape
-    return _chunked_table(
-        (outputs, inputs),
-        taps,
-        lambda rows: (columns[rows], weights[rows]),
-        edge,
-        normalize=normalize,
-    )
 
+def table_around(
+    inputs: int,
+    centres: Positions,
+    reach: float,
+    weigh: Weigh,
+    edge: Edge,
+    *,
+    normalize: bool = True,
+) -> Table:
+    """The table whose rows include all columns within `reach` of their centres."""
+    side, shape = math.ceil(reach), (len(centres), inputs)
 
-def columns_around(centres: Positions, reach: float) -> Indices:
-    """[row, tap] columns that include all within `reach` of each centre."""
-    side = math.ceil(reach)
-    return band_columns(np.floor(centres).astype(np.int64) - side, 2 * side + 2)
+    def firsts(rows: slice) -> Indices:
+        return np.floor(centres[rows]).astype(np.int64) - side
+
+    return band_table(shape, 2 * side + 2, firsts, weigh, edge, normalize=normalize)
 
 
 def filter_table(
     inputs: int, centres: Positions, filter: Filter, edge: Edge, stretch: float = 1
 ) -> Table:
-    def bands(rows: slice) -> tuple[Indices, Weights]:
-        columns = columns_around(centres[rows], filter.radius * stretch)
-        return columns, filter(np.abs(columns - centres[rows, None]) / stretch)
+    def weigh(rows: slice, columns: Indices) -> Weights:
+        return filter(np.abs(columns - centres[rows, None]) / stretch)
 
-    taps = columns_around(centres[:1], filter.radius * stretch).size
-    return _chunked_table((len(centres), inputs), taps, bands, edge)
+    return table_around(inputs, centres, filter.radius * stretch, weigh, edge)
 
 
 class StoredSize(NamedTuple):
@@ -137,10 +165,13 @@ class Tabulated:
     outputs: int
     build: Callable[..., Table]
     arguments: tuple[Hashable, ...] = ()
+    # The widest row spans this many inputs or more, so that too large a table is refused unbuilt.
+    span: float = 1
 
     @property
     def stored_size(self) -> StoredSize:
-        return StoredSize(self.outputs, self.inputs, self.outputs)
+        taps = max(1, min(math.floor(self.span) - 1, self.inputs))
+        return StoredSize(self.outputs, self.inputs, self.outputs * taps)
 
     def table(self) -> Table:
         return self.build(self.inputs, self.outputs, *self.arguments)
@@ -212,15 +243,19 @@ class Filtered(Periodic):
         unit, taps = self.stretch * pixel, self._taps
         reach = math.ceil(Fraction(self.filter.radius) * unit)
 
-        def bands(rows: slice) -> tuple[Indices, Weights]:
-            centres = origin + spacing * np.arange(rows.start, rows.stop)
-            columns = band_columns((centres - reach) // pixel + 1, taps)
-            return columns, self.filter(np.abs(pixel * columns - centres[:, None]) / float(unit))
+        def centres(rows: slice) -> Indices:
+            return np.asarray(origin + spacing * np.arange(rows.start, rows.stop))
+
+        def firsts(rows: slice) -> Indices:
+            return (centres(rows) - reach) // pixel + 1
+
+        def weigh(rows: slice, columns: Indices) -> Weights:
+            return self.filter(np.abs(pixel * columns - centres(rows)[:, None]) / float(unit))
 
         sums_to_one = isinstance(self.filter, Triangle | KeysCubic) and self.stretch == 1
         normalize = self.edge == "drop" or not sums_to_one
         shape = self.outputs, self.inputs
-        return _chunked_table(shape, taps, bands, self.edge, normalize=normalize)
+        return band_table(shape, taps, firsts, weigh, self.edge, normalize=normalize)
 
 
 def half_pixel(
@@ -245,16 +280,17 @@ class Area(Periodic):
 
     def _whole_table(self) -> Table:
         step, period = self.spacing.as_integer_ratio()
-        taps = self._taps
 
-        def bands(rows: slice) -> tuple[Indices, Weights]:
+        def firsts(rows: slice) -> Indices:
+            return np.asarray(step * np.arange(rows.start, rows.stop) // period)
+
+        def weigh(rows: slice, columns: Indices) -> Weights:
             begins = step * np.arange(rows.start, rows.stop)[:, None]
-            columns = band_columns(begins[:, 0] // period, taps)
             ends = np.minimum(begins + step, (columns + 1) * period)
             covered = np.maximum(ends - np.maximum(begins, columns * period), 0)
-            return columns, (covered > 0 if self.whole_inputs else covered).astype(np.float64)
+            return np.asarray(covered > 0 if self.whole_inputs else covered, np.float64)
 
-        return _chunked_table((self.outputs, self.inputs), taps, bands, self.edge)
+        return band_table((self.outputs, self.inputs), self._taps, firsts, weigh, self.edge)
 
 
 Sampling = Nearest | Tabulated | Periodic

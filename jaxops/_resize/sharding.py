@@ -1,6 +1,11 @@
 """A resize can be cut along every axis that it leaves alone."""
 
-from jaxops._core.shards import Seam, Shape, ShardingRule
+from collections.abc import Sequence
+
+import jax
+
+from jaxops._core.shards import Cut, Run, Seam, Shape, ShardingRule
+from jaxops._resize.margins import run_within_margins
 from jaxops._resize.plan import ResizePlan
 
 
@@ -9,4 +14,8 @@ def _seams(plan: ResizePlan, shape: Shape) -> list[Seam]:
     return [Seam((axis,), axis) for axis in range(len(shape)) if axis not in resized]
 
 
-RULE = ShardingRule(_seams)
+def _run_shard(run: Run, cuts: Sequence[Cut], x: jax.Array, *, plan: ResizePlan) -> jax.Array:
+    return run_within_margins(run, x, plan)
+
+
+RULE = ShardingRule(_seams, _run_shard)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxops._core.constants import pad_axis
 from jaxops._resize.sampling import Sampling
 
 
@@ -19,15 +20,13 @@ class Window:
     before: int
     after: int  # Negative to drop outputs.
     fill: float
+    margins: tuple[int, int] = (0, 0)  # As in `AxisPlan`.
 
     def frame(self, sampled: jax.Array, axis: int) -> jax.Array:
         if self.reverse:
             sampled = lax.rev(sampled, [axis])
-        if not (self.before or self.after):
-            return sampled
-        padding = [(0, 0, 0)] * sampled.ndim
-        padding[axis] = (self.before, self.after, 0)
-        return lax.pad(sampled, _saturated(self.fill, sampled.dtype), padding)
+        fill = _saturated(self.fill, sampled.dtype)
+        return pad_axis(sampled, axis, self.before, self.after, fill)
 
 
 def _saturated(value: float, dtype: np.dtype) -> np.ndarray:

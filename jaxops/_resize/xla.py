@@ -9,11 +9,14 @@ import numpy as np
 from jax import lax
 
 from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
+from jaxops._core.sums import tree_sum
 from jaxops._resize.plan import AxisPlan, ResizePlan, tables_built_once
 from jaxops._resize.table import Table
 
 # Wider bands run as a loop, which bounds the time to compile.
 UNROLLED_TAPS = 32
+# A running sum of more would drift, so a wider band is cut into pieces that are added as a tree.
+CHAINED_TAPS = 256
 
 ArrayLike = jax.Array | np.ndarray
 
@@ -26,16 +29,36 @@ def _take(x: jax.Array, indices: ArrayLike, axis: int) -> jax.Array:
     return moving_bits(gather, x)
 
 
+def _opaque(indices: ArrayLike) -> jax.Array:
+    """Keeps XLA from resizing a constant while it compiles, which it does element by element."""
+    hidden: jax.Array = lax.optimization_barrier(indices)
+    return hidden
+
+
 def _unfolded(table: Table, dtype: np.dtype) -> tuple[ArrayLike, ArrayLike]:
     """Starts, and weights as [tap, row]. Repeats are restored on the device, not as a constant."""
-    starts, weights = table.starts.astype(np.int32), table.weights.T.astype(dtype)
+    starts, weights = _opaque(table.starts.astype(np.int32)), table.weights.T.astype(dtype)
     if (fold := table.fold) is None:
         return starts, weights
     rows = jnp.arange(len(starts) + fold.count * fold.period, dtype=np.int32)
     skipped = jnp.clip((rows - fold.head) // fold.period, 0, fold.count)
     entries = rows - skipped * fold.period
-    unfolded_starts = _take(jnp.asarray(starts), entries, 0) + skipped * fold.step
+    unfolded_starts = _take(starts, entries, 0) + skipped * fold.step
     return unfolded_starts, _take(jnp.asarray(weights), entries, 1)
+
+
+def _in_pieces(starts: ArrayLike, weights: ArrayLike, pieces: int) -> tuple[ArrayLike, ArrayLike]:
+    """Each row as `pieces` neighbouring rows of a narrower table."""
+    width, rows = weights.shape
+    taps = -(-width // pieces)
+    # The last piece starts early rather than leave the band, and weighs what it repeats as zero.
+    offsets = np.minimum(taps * np.arange(pieces, dtype=np.int32), width - taps)
+    numpy = np if isinstance(weights, np.ndarray) else jnp
+    repeated = numpy.zeros((pieces * taps - width, rows), weights.dtype)
+    last = (pieces - 1) * taps
+    padded = numpy.concatenate([weights[:last], repeated, weights[last:]])
+    narrow = padded.reshape(pieces, taps, rows).transpose(1, 2, 0).reshape(taps, -1)
+    return (starts[:, None] + offsets[None]).ravel(), narrow
 
 
 def _zero_unless(kept: ArrayLike, x: jax.Array) -> jax.Array:
@@ -44,28 +67,38 @@ def _zero_unless(kept: ArrayLike, x: jax.Array) -> jax.Array:
     return lax.bitcast_convert_type(lax.bitcast_convert_type(x, word) & -kept.astype(word), x.dtype)
 
 
-def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
-    table, wide = plan.table(), sum_dtype(x.dtype)
-    starts, weights = _unfolded(table, wide)
-    along_axis = [-1 if axis == plan.axis else 1 for axis in range(x.ndim)]
+def _add_taps(
+    x: jax.Array, axis: int, starts: ArrayLike, weights: ArrayLike, table: Table
+) -> jax.Array:
+    along_axis = [-1 if a == axis else 1 for a in range(x.ndim)]
 
     def term(weight: ArrayLike, indices: ArrayLike, has_zeros: bool) -> jax.Array:
         weight = weight.reshape(along_axis)
-        product = _take(x, indices, plan.axis).astype(wide) * weight
+        product = _take(x, indices, axis).astype(weights.dtype) * weight
         # A zero weight is no tap: multiplying by it would spread NaN and infinity.
         return _zero_unless(weight != 0, product) if has_zeros else product
 
     def add_tap(tap: jax.Array, total: jax.Array) -> jax.Array:
         return total + term(jnp.asarray(weights)[tap], starts + jnp.int32(tap), has_zeros=True)
 
+    if table.width > UNROLLED_TAPS:
+        first = term(weights[0], starts, has_zeros=True)
+        total: jax.Array = lax.fori_loop(1, len(weights), add_tap, first, unroll=UNROLLED_TAPS // 2)
+        return total
     has_zeros = [not column.all() for column in table.weights.T]
     total = term(weights[0], starts, has_zeros[0])
-    if table.width > UNROLLED_TAPS:
-        total = lax.fori_loop(1, table.width, add_tap, total, unroll=UNROLLED_TAPS // 2)
-    else:
-        for tap in range(1, table.width):
-            total += term(weights[tap], starts + tap, has_zeros[tap])
+    for tap in range(1, table.width):
+        total += term(weights[tap], starts + tap, has_zeros[tap])
     return total
+
+
+def _blend_axis(x: jax.Array, plan: AxisPlan) -> jax.Array:
+    table, axis = plan.table(), plan.axis
+    starts, weights = _unfolded(table, sum_dtype(x.dtype))
+    if (pieces := -(-table.width // CHAINED_TAPS)) == 1:
+        return _add_taps(x, axis, starts, weights, table)
+    sums = _add_taps(x, axis, *_in_pieces(starts, weights, pieces), table)
+    return tree_sum(sums.reshape(*x.shape[:axis], -1, pieces, *x.shape[axis + 1 :]), axis + 1)
 
 
 def _blend_axis_and_store(x: jax.Array, plan: AxisPlan) -> jax.Array:
@@ -112,5 +145,5 @@ def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
     if not plan.moves_bits:
         return rounded_once(partial(_blend, plan=plan), x)
     for axis in _pass_order(plan):
-        x = _take(x, axis.table().starts.astype(np.int32), axis.axis)
+        x = _take(x, _opaque(axis.table().starts.astype(np.int32)), axis.axis)
     return x

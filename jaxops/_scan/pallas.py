@@ -15,6 +15,7 @@ from jax import lax
 
 from jaxops._core.dtypes import wide_dtype
 from jaxops._core.pallas import Buffer, Kernels, Launch, dtype_obstacle
+from jaxops._core.sums import compensated_add
 from jaxops._core.tiles import WARP, Span, digits, every, power_above, ramp, snug_extent
 from jaxops._scan.plan import ScanPlan
 
@@ -110,23 +111,25 @@ def _scan(tiling: Tiling, plan: ScanPlan, block: jax.Array, x: Buffer, *rest: Bu
     segment, wide = _Segment(block, tiling, plan), wide_dtype(plan.dtype)
 
     def write(step: Any, terms: jax.Array, before: jax.Array) -> jax.Array:
+        """Stores a tile's sums, and returns its own total."""
         terms = terms.astype(wide)
         offsets, mask = segment.place(step)
         sums = lax.cumsum(terms, 1) if tiling.rows.extent > 1 else terms
         y.store(offsets, (before + sums).astype(y.dtype), mask)
-        return before + _total(terms)
+        return _total(terms)
 
     def advance(_: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        step, terms, before = state
+        step, terms, before, lost = state
         following = segment.terms(x, step + 1)  # In flight while this tile is summed.
-        return step + 1, following, write(step, terms, before)
+        return step + 1, following, *compensated_add(before, lost, write(step, terms, before))
 
     before = jnp.zeros((tiling.lines.extent, 1, tiling.columns.extent), wide)
     if starts:
         before = starts[0].load(segment.slot, segment.exists)
     terms, last = segment.terms(x, 0), tiling.steps - 1
     if last:
-        _, terms, before = lax.fori_loop(0, last, advance, (jnp.int32(0), terms, before))
+        state = jnp.int32(0), terms, before, jnp.zeros_like(before)
+        _, terms, before, _ = lax.fori_loop(0, last, advance, state)
     write(last, terms, before)
 
 

@@ -9,6 +9,8 @@ from jaxops._scan.plan import ScanPlan
 
 
 def cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
+    # XLA would sum a constant while it compiles, at half a minute for a million elements.
+    x = lax.optimization_barrier(x)
     if plan.exclusive:
         # A shift, not `inclusive - x`, which turns infinities into NaN and loses small terms.
         shift = (-1, 1, 0) if plan.reverse else (1, -1, 0)

@@ -72,3 +72,20 @@ def test_what_pytorch_refuses(shape, options, message):
         functional.interpolate(torch.zeros(shape), **options)
     with pytest.raises(theirs.type, match=message):
         compat.interpolate(np.zeros(shape), **options)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize(
+    ("shape", "scale"),
+    # In small images, PyTorch's CPU kernel copies where its CUDA kernel does not.
+    [((1, 1, 4), 1.2), ((1, 1, 70, 4), (2, 1.2)), ((1, 1, 4, 3, 4), 1.2)],
+)
+def test_nearest_heeds_a_scale_that_keeps_the_length(run, shape, scale, mode):
+    x = random(shape, "float32")
+    y = run(lambda x: compat.interpolate(x, None, scale, mode, backend=run.backend), x)
+    np.testing.assert_array_equal(y, functional.interpolate(torch.from_numpy(x), None, scale, mode))
+
+
+def test_nearest_copies_an_image_whose_size_a_scale_keeps():
+    x = random((1, 1, 4, 4), "float32")
+    np.testing.assert_array_equal(compat.interpolate(x, scale_factor=1.2), x)

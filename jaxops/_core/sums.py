@@ -1,0 +1,34 @@
+"""Long sums in a fixed order, whose error does not grow with the number of terms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops._core.constants import pad_axis
+
+# Terms that one expression adds. More are added as a tree.
+RADIX = 16
+
+
+def tree_sum(x: jax.Array, axis: int) -> jax.Array:
+    """XLA may tune the order of a reduction, but not that of additions."""
+    axis %= x.ndim
+    while (length := x.shape[axis]) > 1:
+        kept = -(-length // RADIX)
+        terms = -(-length // kept)
+        parts = jnp.split(pad_axis(x, axis, 0, terms * kept - length), terms, axis)
+        x = sum(parts[1:], parts[0])
+    return x.squeeze(axis)
+
+
+def compensated_add(
+    total: jax.Array, lost: jax.Array, term: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """One step of Kahan's sum: the new total, and what rounding it has lost."""
+    term += lost
+    rounded = total + term
+    if not jnp.issubdtype(total.dtype, jnp.inexact):
+        return rounded, lost
+    lost = term - (rounded - total)
+    # Past an infinity the difference is NaN, which would replace it.
+    return rounded, jnp.where(abs(lost) < np.inf, lost, jnp.zeros_like(lost))
