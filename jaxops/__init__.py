@@ -3,7 +3,7 @@
 from jaxops import compat, conventions
 from jaxops._copy.api import as_strided, as_strided_scatter, strided_copy
 from jaxops._copy.blocks import depth_to_space, space_to_depth
-from jaxops._copy.windows import sliding_window_view
+from jaxops._copy.windows import overlap_add, sliding_window_view
 from jaxops._core.backends import BackendUnavailableError, default_backend
 from jaxops._descriptors.filter import FilterDescriptor
 from jaxops._descriptors.rnn import RNNDataDescriptor
@@ -23,6 +23,7 @@ __all__ = [
     "cumsum",
     "default_backend",
     "depth_to_space",
+    "overlap_add",
     "resize",
     "sliding_window_view",
     "space_to_depth",

@@ -81,16 +81,32 @@ def as_strided(
     return gather("as_strided", x, view, backend, batch_rank)
 
 
+def _holds_exactly(dtype: np.dtype, number: Any) -> bool:
+    limits = (0, 1) if dtype == np.bool_ else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
+    return bool(number % 1 == 0 and limits[0] <= number <= limits[1])
+
+
+def _assign(src: Any, dtype: np.dtype) -> jax.Array:
+    return jnp.zeros((), dtype).at[...].set(src)
+
+
+_assign_on_device = jax.jit(_assign, static_argnums=1)
+
+
+def _scalar(src: Any, dtype: np.dtype) -> jax.Array:
+    """A Python number as `dtype`. Under `jit` its value is unknown, so no value can be refused."""
+    if type(src) in (bool, int, float):
+        if jnp.issubdtype(dtype, jnp.inexact):
+            return jnp.asarray(src, dtype)
+        if _holds_exactly(dtype, src):
+            return jnp.asarray(np.array(int(src)).astype(dtype))
+    assign = _assign_on_device if isinstance(src, jax.Array) else _assign
+    converted: jax.Array = assign(src, dtype)
+    return converted
+
+
 def _converted(src: ArrayLike, dtype: np.dtype) -> jax.Array:
     """`src` as `dtype`, unless that could lose something."""
-    if type(src) in (bool, int, float) and not jnp.issubdtype(dtype, jnp.inexact):
-        limits = (0, 1) if dtype == np.bool_ else (jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
-        value: Any = src
-        if value % 1 != 0 or not limits[0] <= value <= limits[1]:
-            raise TypeError(f"src={src} does not fit the destination's dtype {dtype}.")
-        return jnp.asarray(np.array(int(value)).astype(dtype))
-    if type(src) in (bool, int, float):
-        return jnp.asarray(src, dtype)
     src = plain_array("src", src)
     try:
         with jax.numpy_dtype_promotion("standard"):
@@ -137,7 +153,8 @@ def as_strided_scatter(
 
     Args:
         base: The array whose other elements are kept.
-        src: The values: an array or scalar that broadcasts to `shape`.
+        src: The values: an array that broadcasts to `shape`, or a Python number, which is
+            converted as by `base.at[...].set`.
         shape: The view's shape.
         strides: As for `as_strided`, but the view must not overlap itself.
         offset: Where the view's first element lies.
@@ -149,7 +166,10 @@ def as_strided_scatter(
         [[7, 0], [0, 7]]
     """
     base = plain_array("base", base)
-    src = _converted(src, base.dtype)
+    is_number = type(src) in (bool, int, float, complex) or (
+        isinstance(src, jax.Array) and src.weak_type and src.ndim == 0
+    )
+    src = (_scalar if is_number else _converted)(src, base.dtype)
     batch_rank, shape, strides = _split_off_symbolic_batch(base, shape, strides)
     view = TensorDescriptor(base.dtype, shape, strides, offset)
     own = src.shape[max(0, src.ndim - view.rank) :]

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._copy.levels import Level, arrange, lone
+from jaxops._copy.levels import Level, arrange, lone, most_terms
 from jaxops._copy.plan import Axis, CopyPlan, Walk
 from jaxops._copy.views import may_overlap
-from jaxops._core.dtypes import bit_width, rounded_once, sum_dtype
+from jaxops._core.dtypes import bit_width, sum_dtype, widened
 from jaxops._descriptors.tensor import contiguous_strides
 
 COPY_TARGET = "jaxops_copy_v1"
@@ -19,6 +19,10 @@ BROADCAST_TERMS = 64
 # Where over three times this many windows overlap, they too are summed in two stages: the result
 # alone would have too few elements to occupy a GPU.
 WINDOW_TERMS = 64
+# A thread adds its terms one by one. With more along all axes together, the sum would drift.
+MOST_TERMS = 256
+# Integers are summed this many bits at a time, which float64 does exactly.
+LIMB_BITS = 16
 _SUMMED_BY_KERNELS = {"float16", "bfloat16", "float32", "float64", "complex64", "complex128"}
 
 
@@ -69,10 +73,12 @@ def _call_overlap_add(
     )
 
 
-def _next_stage(walk: Walk) -> tuple[Axis, int] | None:
+def _next_stage(walk: Walk, size: int) -> tuple[Axis, int] | None:
     """A broadcast axis that is too long for one pass, and the partial sums to leave of it."""
     broadcast = [axis for axis in walk.axes if axis.target_stride == 0]
-    if math.prod(axis.length for axis in broadcast) <= BROADCAST_TERMS:
+    copies = math.prod(axis.length for axis in broadcast)
+    is_short = copies <= BROADCAST_TERMS and most_terms(*arrange(walk, size)) <= MOST_TERMS
+    if copies == 1 or is_short:
         return None
     axis = max(broadcast)
     sums = -(-axis.length // BROADCAST_TERMS)
@@ -103,15 +109,18 @@ def _sum_view(x: jax.Array, batch_rank: int, walk: Walk, size: int, dtype: np.dt
 
 def _deep_overlap(walk: Walk, size: int) -> tuple[Axis, int] | None:
     """The axis along which an element has too many terms, and the length of a piece of it."""
-    for level in arrange(walk, size)[0]:
-        stride, windows, step, length, window_stride, element_stride = level
-        terms = min(windows, length // step) if step else 0
+
+    def is_deep(terms: int) -> bool:
         # Each piece takes a whole result.
-        if terms > 3 * WINDOW_TERMS and terms * size <= 8 * math.prod(walk.lengths):
+        return terms > 3 * WINDOW_TERMS and terms * size <= 32 * math.prod(walk.lengths)
+
+    levels, repeats = arrange(walk, size)
+    for stride, windows, step, length, window_stride, element_stride in levels:
+        if step and is_deep(terms := min(windows, length // step)):
             if terms == windows:
                 return Axis(windows, window_stride, step * stride), WINDOW_TERMS
             return Axis(length, element_stride, stride), WINDOW_TERMS * step
-    return None
+    return next(((axis, WINDOW_TERMS) for axis in repeats if is_deep(axis.length)), None)
 
 
 def _sum_in_pieces(
@@ -128,7 +137,7 @@ def _sum_in_pieces(
     apart = Walk.of(axes, walk.source_offset, walk.target_offset)
     pieces = _sum_view(x, batch_rank, apart, count * size, dtype)
     placed = Walk.of([Axis(count, size, shift), Axis(size - (count - 1) * shift, 1, 1)], 0, 0)
-    sums = _sum_view(pieces, batch_rank, placed, size, dtype)
+    sums = _sum_in_stages(pieces, batch_rank, placed, (*x.shape[:batch_rank], size), dtype)
     if not rest:
         return sums
     offsets = walk.source_offset + count * source_shift, walk.target_offset + count * shift
@@ -136,23 +145,74 @@ def _sum_in_pieces(
     return sums + _sum_view(x, batch_rank, last, size, dtype)
 
 
-def _overlap_add(x: jax.Array, plan: CopyPlan) -> jax.Array:
-    shape, dtype, size = plan.output_shape(x.shape), x.dtype, plan.target_size
-    walk, batch_rank = plan.walk, len(plan.batch_shape(x.shape))
-    while stage := _next_stage(walk):
+def _merge_windows(
+    x: jax.Array, batch_rank: int, walk: Walk, level: Level
+) -> tuple[jax.Array, Walk]:
+    """Sums one level's windows into one axis, as a dense array in the source's order."""
+    stride, windows, step, length, window_stride, element_stride = level
+    merged = Axis((windows - 1) * step + length, element_stride, stride)
+    others = list(walk.axes)
+    others.remove(Axis(windows, window_stride, step * stride))
+    others.remove(merged._replace(length=length))
+    axes = sorted([*others, merged], key=lambda axis: -abs(axis.source_stride))
+    shape = [axis.length for axis in axes]
+    strides = contiguous_strides(shape)
+    dense = [axis._replace(target_stride=s) for axis, s in zip(axes, strides, strict=True)]
+    inside = dense.pop(axes.index(merged))._replace(length=length)
+    dense += [inside, Axis(windows, window_stride, step * inside.target_stride)]
+    first = Walk.of(dense, walk.source_offset, 0)
+    x = _sum_in_stages(x, batch_rank, first, (*x.shape[:batch_rank], *shape), sum_dtype(x.dtype))
+    remaining = map(Axis, shape, strides, (axis.target_stride for axis in axes))
+    return x, Walk.of(remaining, 0, walk.target_offset)
+
+
+def _first_to_merge(walk: Walk, size: int) -> Level | None:
+    """The deepest level, if one pass over it and the others would add too many terms."""
+    levels, repeats = arrange(walk, size)
+    if (terms := most_terms(levels, repeats)) <= MOST_TERMS:
+        return None
+    level = max(levels, key=lambda level: level.depth)
+    # A level alone is cut into pieces instead, unless the result has too many gaps for that.
+    is_cut = terms == level.depth and _deep_overlap(walk, size)
+    return None if level.depth == 1 or is_cut else level
+
+
+def _sum_in_stages(
+    x: jax.Array, batch_rank: int, walk: Walk, shape: tuple[int, ...], dtype: np.dtype
+) -> jax.Array:
+    size = math.prod(shape[batch_rank:])
+    while stage := _next_stage(walk, size):
         x, walk = _shorten(x, batch_rank, walk, *stage)
+    while level := _first_to_merge(walk, size):
+        x, walk = _merge_windows(x, batch_rank, walk, level)
     if deep := _deep_overlap(walk, size):
         return _sum_in_pieces(x, batch_rank, walk, size, *deep).astype(dtype).reshape(shape)
-    result = jax.ShapeDtypeStruct(shape, x.dtype)
+    result = jax.ShapeDtypeStruct(shape, max(x.dtype, dtype, key=lambda each: each.itemsize))
     return _call_overlap_add(x, result, batch_rank, walk, *arrange(walk, size)).astype(dtype)
+
+
+def _overlap_add(x: jax.Array, plan: CopyPlan) -> jax.Array:
+    batch_rank = len(plan.batch_shape(x.shape))
+    return _sum_in_stages(x, batch_rank, plan.walk, plan.output_shape(x.shape), x.dtype)
+
+
+def _overlap_add_integers(x: jax.Array, plan: CopyPlan) -> jax.Array:
+    with jax.enable_x64(True):
+        words, total = x.astype(np.int64), jnp.zeros(plan.output_shape(x.shape), np.int64)
+        for shift in range(0, bit_width(x.dtype), LIMB_BITS):
+            limbs = (words >> shift) & (2**LIMB_BITS - 1)
+            total += _overlap_add(limbs.astype(np.float64), plan).astype(np.int64) << shift
+        return total.astype(x.dtype)
 
 
 def copy(x: jax.Array, plan: CopyPlan) -> jax.Array:
     summable = x.dtype.name in _SUMMED_BY_KERNELS
     if may_overlap(plan.target):
+        if jnp.issubdtype(x.dtype, jnp.integer):
+            return _overlap_add_integers(x, plan)
         if summable:
             return _overlap_add(x, plan)
-        return rounded_once(lambda x: _overlap_add(x.astype(sum_dtype(x.dtype)), plan), x)
+        return widened(lambda x: _overlap_add(x, plan), x, x.dtype)
     if plan.target.size == plan.target_size:
         return _call_copy(plan, x)
     # The summing kernel writes the gaps in the same pass, but it neither transposes nor unweaves.

@@ -1,5 +1,6 @@
 """A target view as the digits of a position, from which each element finds its own terms."""
 
+import math
 from typing import NamedTuple
 
 from jaxops._copy.plan import Axis, Walk, nested_groups
@@ -17,9 +18,21 @@ class Level(NamedTuple):
     window_stride: int
     element_stride: int
 
+    @property
+    def depth(self) -> int:
+        """The most windows that cover one place."""
+        if self.step == 0:
+            return -(-self.windows // self.length)
+        return min(self.windows, -(-self.length // self.step))
+
 
 def lone(axis: Axis) -> Level:
     return Level(axis.target_stride, 1, axis.length, axis.length, 0, axis.source_stride)
+
+
+def most_terms(levels: list[Level], repeats: list[Axis]) -> int:
+    """How many a kernel may have to add for one element."""
+    return math.prod(level.depth for level in levels) * math.prod(a.length for a in repeats)
 
 
 def _windows(group: list[Axis]) -> tuple[Axis, Axis] | None:

@@ -5,7 +5,6 @@ fixed order.
 """
 
 import itertools
-import math
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +12,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxops._copy.levels import Level, arrange
+from jaxops._copy.levels import Level, arrange, most_terms
 from jaxops._copy.pallas_move import vector_length
 from jaxops._copy.plan import Axis, Walk
 from jaxops._core.dtypes import sum_dtype
@@ -22,11 +21,6 @@ from jaxops._core.tiles import WARP, Span, column_indices, divided, every, power
 
 WARPS = 4
 HELD = 8
-
-
-def _depth(level: Level) -> int:
-    """The most windows that cover one place."""
-    return min(level.windows, -(-level.length // level.step))
 
 
 class Collection(NamedTuple):
@@ -59,7 +53,7 @@ class Collection(NamedTuple):
 
     @property
     def terms(self) -> int:
-        return math.prod(map(_depth, self.levels)) * math.prod(a.length for a in self.repeats)
+        return most_terms(self.levels, self.repeats)
 
 
 def _sources(levels: list[Level], position: jax.Array) -> list[tuple[Any, Any]]:
@@ -72,7 +66,7 @@ def _sources(levels: list[Level], position: jax.Array) -> list[tuple[Any, Any]]:
             choices.append((digit * level.element_stride, digit < level.length))
         else:
             last = lax.min(divided(digit, level.step)[0], np.int32(level.windows - 1))
-            for window in (last - back for back in range(_depth(level))):
+            for window in (last - back for back in range(level.depth)):
                 element = digit - window * level.step
                 offset = window * level.window_stride + element * level.element_stride
                 choices.append((offset, (window >= 0) & (element < level.length)))

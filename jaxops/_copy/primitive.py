@@ -13,6 +13,7 @@ from jax.interpreters import ad, batching
 
 from jaxops._copy import cuda, pallas, sharding, xla
 from jaxops._copy.plan import CopyPlan
+from jaxops._core.constants import scalar_zero
 from jaxops._core.explicit_mesh import joined, type_along_seams, with_sharding
 from jaxops._core.labels import Label
 from jaxops._core.linear import backend_primitive, transpose_through_plan
@@ -61,7 +62,7 @@ def _cleared(dst: jax.Array, *, plan: CopyPlan, **params: Any) -> jax.Array:
     view = plan.target
     scalar = TensorDescriptor(view.dtype, view.shape, (0,) * view.rank)
     plan = replace(plan, source_shape=(), source=scalar)
-    return update(jnp.zeros((), dst.dtype), dst, plan=plan, **params)
+    return update(scalar_zero(dst.dtype), dst, plan=plan, **params)
 
 
 def _update_jvp(primals: Any, tangents: Any, **params: Any) -> Any:

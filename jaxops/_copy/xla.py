@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,15 @@ from jax import lax
 
 from jaxops._copy.plan import CopyPlan, Walk, nested_groups
 from jaxops._copy.views import may_overlap
-from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
+from jaxops._core.constants import pad_axis
+from jaxops._core.dtypes import moving_bits, widened
+from jaxops._core.sums import compensated_add, tree_sum
+from jaxops._descriptors.tensor import TensorDescriptor
 
-# Terms that one expression adds. More are added as a tree.
-RADIX = 16
+# Axes are added as shifted copies only while their gaps make the array at most this much larger.
+MOST_GROWTH = 2
+# Shifted copies that one expression adds. On the CPU, 8 and 16 compiled and ran more slowly.
+SHIFTED_TERMS = 4
 
 
 def _pad(x: jax.Array, axis: int, low: int, high: int) -> jax.Array:
@@ -22,9 +27,7 @@ def _pad(x: jax.Array, axis: int, low: int, high: int) -> jax.Array:
     axis %= x.ndim
     if low < 0 or high < 0:
         x = lax.slice_in_dim(x, max(-low, 0), x.shape[axis] - max(-high, 0), axis=axis)
-    amounts = (max(low, 0), max(high, 0), 0)
-    padding = [amounts if a == axis else (0, 0, 0) for a in range(x.ndim)]
-    return lax.pad(x, np.zeros((), x.dtype), padding) if any(amounts) else x
+    return pad_axis(x, axis, max(low, 0), max(high, 0))
 
 
 def _resized(x: jax.Array, length: int, axis: int = -1) -> jax.Array:
@@ -50,36 +53,55 @@ def _positions(lengths: Sequence[int], strides: Sequence[int], offset: int = 0) 
     return positions
 
 
+class _Digit(NamedTuple):
+    """Axes that move together through one digit of a position, which counts `unit`s."""
+
+    axes: list[int]
+    lengths: list[int]
+    steps: list[int]  # In units.
+    unit: int
+
+    @classmethod
+    def all_of(cls, lengths: Sequence[int], strides: Sequence[int]) -> list[Self]:
+        digits = []
+        for axes in nested_groups(lengths, strides):
+            unit = math.gcd(*(strides[axis] for axis in axes))
+            steps = [abs(strides[axis]) // unit for axis in axes]
+            digits.append(cls(axes, [lengths[axis] for axis in axes], steps, unit))
+        return digits
+
+    @property
+    def places(self) -> int:
+        return _reach(self.lengths, self.steps, range(len(self.axes))) + 1
+
+    @property
+    def density(self) -> float:
+        """The view's elements for each place."""
+        return math.prod(self.lengths) / self.places
+
+
 def _read(x: jax.Array, walk: Walk) -> jax.Array:
     """From [batch..., flat] to [batch..., *walk.lengths]."""
     lengths, strides, batch = walk.lengths, walk.source_strides, x.shape[:-1]
     backward = [axis for axis, stride in enumerate(strides) if stride < 0]
     x = _pad(x, -1, _reach(lengths, strides, backward) - walk.source_offset, 0)
-    order = []
-    for group in nested_groups(lengths, strides):
-        unit = math.gcd(*(strides[axis] for axis in group))
-        places = _reach(lengths, strides, group) // unit + 1
-        x = _resized(x, places * unit).reshape(*x.shape[:-1], places, unit)
-        if len(group) > 1:
-            steps = [abs(strides[axis]) // unit for axis in group]
-            chosen = x.at[..., _positions([lengths[axis] for axis in group], steps), :]
-            x = chosen.get(mode="promise_in_bounds", wrap_negative_indices=False)
-        order += group
+    digits = _Digit.all_of(lengths, strides)
+    for digit in digits:
+        x = _resized(x, digit.places * digit.unit).reshape(*x.shape[:-1], digit.places, digit.unit)
     x = _resized(x, 1).reshape(x.shape[:-1])
+    # With the sparse digits first, nothing on the way is larger than both the array and the view.
+    ranks = [1] * len(digits)
+    for i, digit in sorted(enumerate(digits), key=lambda pair: pair[1].density):
+        if len(digit.axes) > 1:
+            before = (slice(None),) * (len(batch) + sum(ranks[:i]))
+            chosen = x.at[(*before, _positions(digit.lengths, digit.steps))]
+            x = chosen.get(mode="promise_in_bounds", wrap_negative_indices=False)
+            ranks[i] = len(digit.axes)
+    order = [axis for digit in digits for axis in digit.axes]
     x = x.transpose(*range(len(batch)), *(len(batch) + np.argsort(order)).tolist())
     kept = [*range(len(batch)), *(len(batch) + axis for axis in sorted(order))]
     x = lax.broadcast_in_dim(x, (*batch, *lengths), kept)
     return lax.rev(x, [len(batch) + axis for axis in backward])
-
-
-def _sum_rows(x: jax.Array) -> jax.Array:
-    """Over the second last axis. XLA may tune the order of a reduction, but not of additions."""
-    while x.shape[-2] > 1:
-        kept = -(-x.shape[-2] // RADIX)
-        terms = -(-x.shape[-2] // kept)
-        parts = jnp.split(_resized(x, terms * kept, -2), terms, -2)
-        x = sum(parts[1:], parts[0])
-    return x[..., 0, :]
 
 
 def _add_shifted(x: jax.Array, step: int) -> jax.Array:
@@ -88,21 +110,93 @@ def _add_shifted(x: jax.Array, step: int) -> jax.Array:
     extent = (rows - 1) * step + length
     if length <= step:
         return _resized(_flat(_resized(x, step), 2), extent)
-    if step and (pieces := -(-length // step)) < rows:
+    if (pieces := -(-length // step)) < rows:
         # The first pieces of all rows join up to one long row, and so on: fewer rows to add.
         x = _resized(x, pieces * step).reshape(*outer, rows, pieces, step).swapaxes(-2, -3)
         x, rows, length = _flat(x, 2), pieces, rows * step
-    # Rows padded to one pitch and read back at a shorter one come out shifted.
-    pitch = (rows - 1) * step + length
-    x = _resized(_flat(_resized(x, pitch + step), 2), rows * pitch).reshape(*outer, rows, pitch)
-    return _resized(_sum_rows(x), extent)
+    # Neighbours are added first, as a tree: padding each row to the whole extent would be wasteful.
+    while rows > 1:
+        groups = -(-rows // SHIFTED_TERMS)
+        terms = -(-rows // groups)
+        x = _resized(x, groups * terms, -2).reshape(*outer, groups, terms, x.shape[-1])
+        shifted = [_pad(x[..., i, :], -1, i * step, (terms - 1 - i) * step) for i in range(terms)]
+        x, rows, step = sum(shifted[1:], shifted[0]), groups, terms * step
+    return _resized(x[..., 0, :], extent)
 
 
-def _add_into_zeros(values: jax.Array, walk: Walk, size: int) -> jax.Array:
+def _add_all_shifted(x: jax.Array, steps: Sequence[int]) -> jax.Array:
+    """From [..., one axis for each step, run] to [..., extent]."""
+    for step in reversed(steps):
+        x = _add_shifted(x, step)
+    return x
+
+
+def _shifts_stay_small(digit: _Digit) -> bool:
+    count, most = len(digit.axes), MOST_GROWTH * max(math.prod(digit.lengths), digit.places)
+    extents = (_reach(digit.lengths, digit.steps, range(i, count)) + 1 for i in range(count))
+    return all(math.prod(digit.lengths[:i]) * extent <= most for i, extent in enumerate(extents))
+
+
+def _add_in_turn(x: jax.Array, digit: _Digit) -> jax.Array:
+    """From [outer, *digit.lengths, inner] to [outer, digit.places, inner], in a loop.
+
+    Each turn adds a part of the view that does not overlap itself, so it has no order to vary.
+    """
+
+    def view_of(axes: list[int]) -> TensorDescriptor:
+        lengths, steps = ([values[a] for a in axes] for values in (digit.lengths, digit.steps))
+        return TensorDescriptor(x.dtype, lengths, steps)
+
+    together: list[int] = []
+    looped: list[int] = []
+    for axis in sorted(range(len(digit.axes)), key=lambda axis: -digit.lengths[axis]):
+        (looped if may_overlap(view_of([*together, axis])) else together).append(axis)
+    shifts, part = (
+        _positions(v.shape, v.strides).ravel() for v in map(view_of, (looped, together))
+    )
+    outer, inner = x.shape[0], x.shape[-1]
+    x = x.transpose(*(1 + a for a in looped), 0, *(1 + a for a in together), x.ndim - 1)
+
+    def add(state: Any, turn: Any) -> tuple[Any, None]:
+        shift, terms = turn
+        places = part.astype(wide) + shift.astype(wide)
+        options: Any = {"mode": "promise_in_bounds", "unique_indices": True}
+        before = state.at[:, :, places].get(**options)
+        after = jnp.stack(compensated_add(before[0], before[1], terms))
+        return state.at[:, :, places].set(after, **options), None
+
+    wide = np.int32 if digit.places < 2**31 else np.int64
+    zeros = jnp.zeros((2, outer, digit.places, inner), x.dtype)
+    turns = shifts, x.reshape(len(shifts), outer, len(part), inner)
+    total: jax.Array = lax.scan(add, zeros, turns)[0][0]
+    return total
+
+
+def _merge_axes(x: jax.Array, first: int, digit: _Digit) -> jax.Array:
+    """Sums a digit's axes, which begin at `first`, into one axis of its places."""
+    before, after = x.shape[:first], x.shape[first + len(digit.axes) :]
+    inner = math.prod(after)
+    if _shifts_stay_small(digit):
+        rows = x.reshape(*before, *digit.lengths, inner)
+        merged = _add_all_shifted(rows, [step * inner for step in digit.steps])
+    else:
+        merged = _add_in_turn(x.reshape(math.prod(before), *digit.lengths, inner), digit)
+    return merged.reshape(*before, digit.places, *after)
+
+
+def _add_into_zeros(x: jax.Array, walk: Walk, size: int) -> jax.Array:
     """From [batch..., *walk.lengths] to [batch..., size]."""
-    x = values[..., None]
-    for stride in reversed(walk.target_strides):
-        x = _add_shifted(x, stride)
+    batch_rank = x.ndim - len(walk.axes)
+    for _ in range(walk.target_strides.count(0)):
+        x = tree_sum(x, -1)
+    # Overlaps are summed before gaps are opened, and the densest first, so that nothing on the way
+    # is much larger than both the view and the result.
+    digits = _Digit.all_of(walk.lengths, walk.target_strides)
+    ranks = [len(digit.axes) for digit in digits]
+    for i, digit in sorted(enumerate(digits), key=lambda pair: pair[1].density)[::-1]:
+        if ranks[i] > 1:
+            x, ranks[i] = _merge_axes(x, batch_rank + sum(ranks[:i]), digit), 1
+    x = _add_all_shifted(x[..., None], [digit.unit for digit in digits])
     return _resized(_pad(x, -1, walk.target_offset, 0), size)
 
 
@@ -140,7 +234,7 @@ def copy(x: jax.Array, plan: CopyPlan) -> jax.Array:
     interleaves = any(len(g) > 1 for g in nested_groups(walk.lengths, walk.target_strides))
     with _wide_indices(plan):
         if may_overlap(plan.target):
-            y = rounded_once(lambda x: place(x.astype(sum_dtype(x.dtype))), x)
+            y = widened(place, x, x.dtype)
         else:
             y = moving_bits(unweave if interleaves else place, x)
     return y.reshape(shape)
