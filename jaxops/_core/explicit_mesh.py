@@ -75,6 +75,16 @@ def with_sharding(x: jax.Array, sharding: Any) -> jax.Array:
     return result
 
 
+def whole_along(x: jax.Array, axes: Sequence[int]) -> jax.Array:
+    """`x` with these axes whole on every device, as an explicit mesh demands of a gather or pad."""
+    array_type = jax.typeof(x)
+    if not any(_mesh_axes(array_type, axis) for axis in axes):
+        return x
+    kept = (axis for axis in range(x.ndim) if axis not in axes)
+    names: dict[int | None, MeshAxes] = {axis: _mesh_axes(array_type, axis) for axis in kept}
+    return with_sharding(x, array_type.sharding.update(spec=_spec(x.ndim, names)))
+
+
 def joined(dst: jax.Array, src: jax.Array, seams: Callable[[], Sequence[Seam]]) -> jax.Array:
     """`dst`, also cut where only `src` is, so that writing to it gathers nothing."""
     source, target = jax.typeof(src), jax.typeof(dst)
