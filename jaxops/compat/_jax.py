@@ -36,7 +36,8 @@ def image_resize(
     if not is_nearest(method) and (x.dtype == bool or jnp.issubdtype(x.dtype, jnp.integer)):
         x = x.astype(jnp.float64 if x.dtype.itemsize == 8 else jnp.float32)
 
-    x = x[tuple(slice(0) if length == 0 else slice(None) for length in shape)]
+    for axis in (axis for axis, length in enumerate(shape) if length == 0):
+        x = jax.lax.slice_in_dim(x, 0, 0, axis=axis)
     # Only axes that change are named, so that the others can be symbolic. A new last axis makes
     # the call valid where none does.
     sizes = {axis: length for axis, length in enumerate(shape) if length != x.shape[axis]}

@@ -1,6 +1,7 @@
 """TensorFlow's function."""
 
 from collections.abc import Sequence
+from enum import Enum
 from functools import partial
 
 import jax
@@ -37,7 +38,7 @@ def tf_resize(
     """`tf.image.resize`, of `[batch, height, width, channels]` or `[height, width, channels]`.
 
     Every method but nearest gives float32. `half_pixel_centers=False` or `align_corners=True`
-    selects the ops of TensorFlow 1, as in `tf.compat.v1.image.resize`. `name` names a scope.
+    selects the ops of TensorFlow 1, such as `resize_bilinear`. `name` names a scope.
 
     Example:
         >>> import jax.numpy as jnp, jaxops
@@ -52,7 +53,8 @@ def tf_resize(
             "or [batch, height, width, channels], with at least one pixel."
         )
     given = static("method", method)
-    method_name = _NUMBERED_METHODS.get(given, given)
+    # Another framework's enum may be an integer too, with another meaning.
+    method_name = given if isinstance(given, Enum) else _NUMBERED_METHODS.get(given, given)
     if not is_nearest(method_name):
         if x.dtype == bool or jnp.iscomplexobj(x):
             raise TypeError(
@@ -80,3 +82,38 @@ def tf_resize(
         size = _fitted_within(checked, x.shape[-3:-1])
     with jax.named_scope(name or "resize"):
         return resize(x, size)
+
+
+def tf1_resize(
+    images: ArrayLike,
+    size: int | Sequence[int],
+    method: str | int = 0,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+    *,
+    backend: str | None = None,
+) -> jax.Array:
+    """`tf.compat.v1.image.resize`, whose `method` is a name or a number, 0 for bilinear.
+
+    Images that have the size already are returned as they are. Otherwise every method but nearest
+    gives float32.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxops
+        >>> row = jnp.array([0, 6]).reshape(1, 2, 1)
+        >>> jaxops.compat.tf1_resize(row, (1, 4), "bilinear", True).ravel()
+        Array([0., 2., 4., 6.], dtype=float32)
+    """
+    x = jnp.asarray(images)
+    resized = tf_resize(
+        x,
+        size,
+        method,
+        preserve_aspect_ratio,
+        name=name,
+        align_corners=align_corners,
+        half_pixel_centers=False,
+        backend=backend,
+    )
+    return x if resized.shape == x.shape else resized

@@ -19,6 +19,9 @@ CALLS = {
     "interpolate": lambda x, as_, **k: compat.interpolate(x, as_((6, 3)), mode="BiLinear", **k),
     "image_resize": lambda x, as_, **k: compat.image_resize(x, as_((4, 6, 3, 4)), "Linear", **k),
     "tf_resize": lambda x, as_, **k: compat.tf_resize(x, as_((6, 3)), "AREA", **k),
+    "tf1_resize": lambda x, as_, **k: compat.tf1_resize(x, as_((6, 3)), 0, True, **k),
+    "unfold": lambda x, as_, **k: compat.unfold(x, as_((2, 1)), **k),
+    "fold": lambda x, as_, **k: compat.fold(x.reshape(4, 8, 8), as_((3, 4)), as_((2, 1)), **k),
     "onnx_resize": lambda x, as_, **k: compat.onnx_resize(
         x, sizes=as_((6, 3)), axes=as_((2, 3)), mode="Cubic", **k
     ),

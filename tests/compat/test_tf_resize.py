@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from jaxops import compat
 
@@ -54,3 +55,22 @@ def test_bad_arguments(images, options, message):
 def test_complex_images_are_refused():
     with pytest.raises(TypeError, match=r"complex64.*method='nearest'"):
         compat.tf_resize(RAMP.astype(np.complex64), (4, 4))
+
+
+@pytest.mark.parametrize("method", range(4))
+def test_tensorflow_1_returns_images_that_have_the_size(method):
+    np.testing.assert_array_equal(compat.tf1_resize(RAMP, (1, 3), method), RAMP, strict=True)
+    assert compat.tf1_resize(RAMP, (5, 3), method, False, True).dtype == np.uint8
+
+
+def test_tensorflow_1_takes_align_corners_fourth():
+    expected = {False: [0, 1.5, 3, 4.5, 6, 6], True: [0, 1.2, 2.4, 3.6, 4.8, 6]}
+    for align_corners, values in expected.items():
+        y = compat.tf1_resize(RAMP, (1, 6), 0, align_corners)
+        np.testing.assert_allclose(y.ravel(), np.float32(values), 1e-6, strict=True)
+
+
+def test_another_frameworks_enum_is_not_read_as_a_number():
+    with pytest.warns(UserWarning, match="comes from PIL"):
+        y = compat.tf_resize(RAMP, (1, 6), Image.Resampling.BICUBIC)
+    np.testing.assert_array_equal(y, compat.tf_resize(RAMP, (1, 6), "bicubic"))
