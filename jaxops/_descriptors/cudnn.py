@@ -32,6 +32,13 @@ _VECTOR_TYPES = {
     np.dtype(np.int8): DataType("CUDNN_DATA_INT8x4", 5),
     np.dtype(np.uint8): DataType("CUDNN_DATA_UINT8x4", 7),
 }
+# cuDNN has these too, but its descriptors of tensors, filters and RNN data refuse them.
+_REFUSED_TYPES = {
+    np.dtype(np.int64): "CUDNN_DATA_INT64",
+    np.dtype(np.bool_): "CUDNN_DATA_BOOLEAN",
+    np.dtype(jnp.float8_e4m3fn): "CUDNN_DATA_FP8_E4M3",
+    np.dtype(jnp.float8_e5m2): "CUDNN_DATA_FP8_E5M2",
+}
 _FILTER_TYPES = {dtype: entry for dtype, entry in _TYPES.items() if dtype != np.int32}
 _RNN_TYPES = {dtype: entry for dtype, entry in _TYPES.items() if dtype.kind not in "iu"}
 _FORMATS = {"NCHW": 0, "NHWC": 1, "NCHW_VECT_C": 2}
@@ -46,7 +53,10 @@ _LANES = 4
 
 def _look_up(dtype: np.dtype, types: dict[np.dtype, DataType], what: str) -> DataType:
     if dtype not in types:
-        raise TypeError(f"cuDNN has no {what} for {dtype}. Use {', '.join(map(str, types))}.")
+        problem = f"cuDNN's descriptors take no {what} for {dtype}"
+        if name := _REFUSED_TYPES.get(dtype):
+            problem = f"cuDNN has {name} for {dtype}, but refuses it in these descriptors"
+        raise TypeError(f"{problem}. Use {', '.join(map(str, types))}.")
     return types[dtype]
 
 

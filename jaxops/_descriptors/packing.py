@@ -1,5 +1,7 @@
 """Moves the steps of sequences between a padded array and a packed one."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,37 +25,36 @@ def packed_rows(rows: np.ndarray, count: int) -> np.ndarray:
     return inverse
 
 
-def unsharded(x: jax.Array, axis_count: int) -> jax.Array:
-    """`x` with its leading axes whole on every device, as an explicit mesh demands of a gather."""
-    sharding = jax.typeof(x).sharding
-    if not any(sharding.spec[:axis_count]):
-        return x
-    spec = jax.sharding.PartitionSpec(*[None] * axis_count, *sharding.spec[axis_count:])
-    result: jax.Array = jax.sharding.reshard(x, sharding.update(spec=spec))
-    return result
-
-
 def take_rows(x: jax.Array, rows: np.ndarray, fill: np.ndarray) -> jax.Array:
     """`x[rows]`, bit for bit, with `fill` for rows past the end. No row may be named twice."""
+    fills = bool((rows >= x.shape[0]).any())
+    # The rows are an operand, so that eager calls with other lengths can share a program.
+    taken: jax.Array = _take_rows(x, jax.device_put(rows), fill.tobytes(), fills)
+    return taken
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _take_rows(x: jax.Array, rows: jax.Array, fill_bits: bytes, fills: bool) -> jax.Array:
+    fill = np.frombuffer(fill_bits, x.dtype).reshape(())
     if x.shape[0] == 0:
         return jnp.full((len(rows), *x.shape[1:]), fill, x.dtype)
-    present = (rows < x.shape[0]).reshape(len(rows), *[1] * (x.ndim - 1))
 
-    def gather(x: jax.Array) -> jax.Array:
+    def gather(x: jax.Array, rows: jax.Array) -> jax.Array:
         # Its transpose writes each row once, so there is no order of addition to vary.
         return x.at[rows].get(mode="fill", fill_value=0, unique_indices=True)
 
-    def filled(x: jax.Array, fill: np.ndarray) -> jax.Array:
-        return gather(x) if present.all() else jnp.where(present, gather(x), fill)
+    def filled(x: jax.Array, rows: jax.Array, fill: np.ndarray) -> jax.Array:
+        present = (rows < x.shape[0]).reshape(len(rows), *[1] * (x.ndim - 1))
+        return jnp.where(present, gather(x, rows), fill) if fills else gather(x, rows)
 
     if not jnp.issubdtype(x.dtype, jnp.floating) or jnp.finfo(x.dtype).bits not in (8, 16):
-        return filled(x, fill)
+        return filled(x, rows, fill)
 
     # XLA may widen narrow floats on the way, which rewrites their NaNs. Integers are safe.
     @jax.custom_jvp
-    def as_integers(x: jax.Array) -> jax.Array:
+    def as_integers(x: jax.Array, rows: jax.Array) -> jax.Array:
         bits = np.dtype(f"uint{8 * x.dtype.itemsize}")
-        return filled(x.view(bits), fill.view(bits)).view(x.dtype)
+        return filled(x.view(bits), rows, fill.view(bits)).view(x.dtype)
 
-    as_integers.defjvps(lambda tangent, _, __: gather(tangent))
-    return as_integers(x)
+    as_integers.defjvps(lambda tangent, _, __, rows: gather(tangent, rows), None)
+    return as_integers(x, rows)

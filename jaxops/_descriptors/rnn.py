@@ -1,9 +1,8 @@
 """A batch of sequences of unequal lengths, as a frozen value."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxops._core import arguments
+from jaxops._core.explicit_mesh import whole_along
 from jaxops._descriptors import cudnn, packing
 from jaxops._descriptors.arrays import numeric
 
@@ -29,6 +29,8 @@ def _fill_value(value: Any, dtype: np.dtype) -> np.ndarray:
         return given
     if given.dtype == object:  # An integer beyond 64 bits.
         return _fill_value(number * 1.0, dtype)
+    if isinstance(number, complex) and number.imag == 0:
+        return _fill_value(number.real, dtype)
     if given.dtype.kind != "c" or dtype.kind == "c":
         with np.errstate(all="ignore"):
             fill = np.asarray(number).astype(dtype)
@@ -139,7 +141,8 @@ class RNNDataDescriptor:
     def pack(self, padded: ArrayLike) -> jax.Array:
         """Drops the padding, as `pack_padded_sequence` does. The padding's gradient is zero.
 
-        `padded` is batch-major if that is the layout, and sequence-major otherwise.
+        `padded` is batch-major if that is the layout, and sequence-major otherwise. Its dtype and
+        features may differ from the descriptor's.
 
         Example:
             >>> import jax.numpy as jnp, jaxops
@@ -148,11 +151,13 @@ class RNNDataDescriptor:
             [4, 1, 5, 6]
         """
         x = self._checked("padded", padded, self._padded_shape)
-        rows = x.reshape(math.prod(x.shape[:2]), *self.features)
+        rows = x.reshape(x.shape[0] * x.shape[1], *x.shape[2:])
         return packing.take_rows(rows, self._padded_rows(), np.zeros((), x.dtype))
 
     def unpack(self, packed: ArrayLike) -> jax.Array:
         """Undoes `pack` and pads with `padding_fill`, as `pad_packed_sequence` does.
+
+        `packed` may have another dtype and other features, as an RNN's output does.
 
         Example:
             >>> import jax.numpy as jnp, jaxops
@@ -163,7 +168,35 @@ class RNNDataDescriptor:
         x = self._checked("packed", packed, self._packed_shape)
         rows = packing.packed_rows(self._padded_rows(), self.max_length * len(self.lengths))
         fill = _fill_value(self.padding_fill, x.dtype)
-        return packing.take_rows(x, rows, fill).reshape(self._padded_shape)
+        return packing.take_rows(x, rows, fill).reshape(*self._padded_shape[:2], *x.shape[1:])
+
+    def with_lengths(
+        self,
+        lengths: Sequence[int] | ArrayLike,
+        *,
+        max_length: int | None = None,
+        sorted_indices: Sequence[int] | ArrayLike | None = None,
+    ) -> Self:
+        """The same descriptor for another batch, which may have more or fewer sequences.
+
+        By default `max_length` stays, unless one of `lengths` exceeds it.
+
+        Example:
+            >>> import jaxops
+            >>> batch = jaxops.RNNDataDescriptor("float32", [1, 3], features=8)
+            >>> batch.with_lengths([2, 2, 1]).shape
+            (3, 3, 8)
+        """
+        steps = _counts("lengths", lengths)
+        return type(self)(
+            self.dtype,
+            steps,
+            self.features,
+            layout=self.layout,
+            max_length=max((self.max_length, *steps)) if max_length is None else max_length,
+            padding_fill=np.asarray(self.padding_fill),
+            sorted_indices=sorted_indices,
+        )
 
     def cudnn_type(self, *, vectorized: bool = False) -> str:
         """The name of the `cudnnDataType_t`, or with `vectorized` that of the 4-packed type.
@@ -214,16 +247,13 @@ class RNNDataDescriptor:
         )
 
     def _checked(self, name: str, array: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
-        x = jnp.asarray(array)
-        if x.dtype != jax.dtypes.canonicalize_dtype(self.dtype):
-            raise TypeError(
-                f"{name} has dtype {x.dtype}, but the descriptor has {self.dtype}. Convert the "
-                "array, or make a descriptor of its dtype."
-            )
-        if x.shape != shape:
+        """The array, if it has the steps of `shape`, whatever its features."""
+        x = arguments.plain_array(name, array)
+        rank = len(shape) - len(self.features)
+        if x.shape[:rank] != shape[:rank]:
             raise ValueError(
-                f"{name} has shape {x.shape}, but the descriptor needs {shape}. Check its "
-                f"lengths, max_length={self.max_length}, features={self.features} and "
+                f"{name} has shape {x.shape}, but the descriptor needs {shape}, or that with other "
+                f"features. Check its lengths, max_length={self.max_length} and "
                 f"layout={self.layout!r}."
             )
-        return packing.unsharded(x, x.ndim - len(self.features))
+        return whole_along(x, range(rank))
