@@ -10,6 +10,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxops._core.backends import Backend
+from jaxops._core.debugging import naming_invalid_values
 from jaxops._core.explicit_mesh import require_settled, resized_type, with_sharding
 from jaxops._core.labels import Label
 from jaxops._core.lowering import lower
@@ -48,7 +49,7 @@ def backend_primitive(
 
     def evaluate(*arrays: jax.Array, **params: Any) -> Any:
         with jax.disable_jit(False):
-            return compiled(*arrays, **params)
+            return naming_invalid_values(params["label"], lambda: compiled(*arrays, **params))
 
     def evaluate_type(*arrays: Any, plan: Any, **_: Any) -> Any:
         for array in arrays:
