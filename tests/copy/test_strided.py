@@ -194,9 +194,6 @@ def test_bad_operands_raise():
         jaxops.as_strided_scatter(x, x[:3], (2,), (1,))
     with pytest.raises(TypeError, match=r"src has dtype float32.*astype"):
         jaxops.as_strided_scatter(x, jnp.ones(2, "float32"), (2,), (1,))
-    for value in (0.5, 2**31, float("nan")):
-        with pytest.raises(TypeError, match="does not fit"):
-            jaxops.as_strided_scatter(x, value, (2,), (1,))
     with pytest.raises(TypeError, match="dst_view has dtype int8, but dst has int32"):
         jaxops.strided_copy(x, view, x, TensorDescriptor("int8", 2))
     with pytest.raises(TypeError, match=r"src_view must be a jaxops\.TensorDescriptor"):

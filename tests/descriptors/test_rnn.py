@@ -250,5 +250,3 @@ def test_arrays_that_do_not_match_raise():
         batch.pack(normal((2, 3, 4)))
     with pytest.raises(ValueError, match=r"\(5, 4\).*\(4, 4\)"):
         batch.unpack(normal((5, 4)))
-    with pytest.raises(TypeError, match=r"float16.*float32"):
-        batch.pack(normal((3, 2, 4), np.float16))

@@ -117,11 +117,11 @@ def test_nearest_follows_pytorchs_cuda_kernels(cuda):
     rng = np.random.default_rng(0)
     for method in ("nearest", "nearest-exact"):
         for n, m in [(4, 110), *rng.integers(2, 200, (1500, 2)).tolist()]:
-            positions = torch.arange(n, dtype=torch.float32, device="cuda")[None, None, None]
+            positions = torch.arange(n, dtype=torch.float32, device="cuda")[None, None]
             scale = (m + 0.4) / n
             for extent, given_scale in [
-                ({"size": (1, m)}, None),
-                ({"scale_factor": (1, scale)}, scale),
+                ({"size": m}, None),
+                ({"scale_factor": scale}, scale),
             ]:
                 expected = interpolate(positions, mode=method, **extent).ravel().tolist()
                 sampling = like_torch(n, m, method, given_scale)
