@@ -84,7 +84,8 @@ def _sample_with_op(
     if method == "area":
         return Area(n, m, spacing, "clamp")
     if method == "cubic":
-        return Tabulated(n, m, _stepped_cubic_table, (step, half_pixels), span=4)
+        span = 4 if step % 1 else 1  # At a whole step, every output may lie on an input.
+        return Tabulated(n, m, _stepped_cubic_table, (step, half_pixels), span)
     if half_pixels:
         return half_pixel(n, m, spacing, Triangle(), "clamp", antialias=False)
     return Filtered(n, m, spacing, Fraction(0), Triangle(), Fraction(1), "clamp")

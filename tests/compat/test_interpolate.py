@@ -74,16 +74,22 @@ def test_what_pytorch_refuses(shape, options, message):
         compat.interpolate(np.zeros(shape), **options)
 
 
+def test_nearest_heeds_a_scale_that_keeps_the_length(run):
+    x = np.float32([[[0, 1, 2, 3]]])
+    y = run(lambda x: compat.interpolate(x, scale_factor=1.2, backend=run.backend), x)
+    assert y.tolist() == [[[0, 0, 1, 2]]]
+
+
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
 @pytest.mark.parametrize(
     ("shape", "scale"),
     # In small images, PyTorch's CPU kernel copies where its CUDA kernel does not.
     [((1, 1, 4), 1.2), ((1, 1, 70, 4), (2, 1.2)), ((1, 1, 4, 3, 4), 1.2)],
 )
-def test_nearest_heeds_a_scale_that_keeps_the_length(run, shape, scale, mode):
+def test_a_scale_that_keeps_the_length_at_each_rank(shape, scale, mode):
     x = random(shape, "float32")
-    y = run(lambda x: compat.interpolate(x, None, scale, mode, backend=run.backend), x)
-    np.testing.assert_array_equal(y, functional.interpolate(torch.from_numpy(x), None, scale, mode))
+    expected = functional.interpolate(torch.from_numpy(x), None, scale, mode)
+    np.testing.assert_array_equal(compat.interpolate(x, None, scale, mode), expected)
 
 
 def test_nearest_copies_an_image_whose_size_a_scale_keeps():

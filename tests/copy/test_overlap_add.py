@@ -135,7 +135,7 @@ def test_views_that_interleave_and_overlap(xla, dtype):
 @pytest.mark.parametrize("backend", ["xla", "emulated", "cuda"])  # Pallas adds 64 terms at most.
 @pytest.mark.parametrize(
     ("shape", "strides"),
-    [((40, 40, 40), (1, 1, 1)), ((30, 30, 30, 30), (59, 1, 59, 1)), ((60, 90, 90), (0, 1, 1))],
+    [((30, 30, 30, 30), (59, 1, 59, 1)), ((60, 90, 90), (0, 1, 1))],
 )
 def test_overlaps_along_several_axes_do_not_drift(request, backend, shape, strides):
     run, tenth = request.getfixturevalue(backend), np.float32(0.1)

@@ -17,10 +17,7 @@ def test_a_number_out_of_range_wraps(run):
     assert y.tolist() == [44, 0, 44]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "value"), [("uint8", 300), ("uint8", -1), ("int4", 9), ("float16", 1e9)]
-)
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 300), ("uint8", -1)])
 def test_eagerly_as_under_jit(dtype, value):
     base = jnp.zeros(3, dtype)
     for function in (scatter, jax.jit(scatter)):

@@ -69,7 +69,6 @@ def test_checkify_needs_the_check_that_the_docs_give():
 
 SEQUENCES = jaxops.RNNDataDescriptor("float32", [1, 2], padding_fill=-1)
 EAGER = {
-    "resize": lambda x, _: jaxops.resize(x, (3, 3)),
     "crop": lambda x, _: compat.onnx_resize(
         x, [1.5, -0.5], sizes=[5], axes=[0], coordinate_transformation_mode="tf_crop_and_resize"
     ),

@@ -1,6 +1,7 @@
 """The code, links and paths in the manual's pages."""
 
 import functools
+import gzip
 import re
 
 import jax
@@ -11,7 +12,7 @@ from scipy import ndimage
 from jaxops._resize.conventions import CONVENTIONS
 from tests.docs.pages import PAGES, ROOT, blocks, run_page
 from tests.reference import random
-from tests.resize.presets import check_weights, presets, size_pairs
+from tests.resize.presets import check_weights, matrices, presets, size_pairs
 
 # These have tests of their own: test_api.py for the reference, and the others below.
 TESTED_APART = {"README.md", "docs/api.md", "docs/architecture.md", "docs/programs.md"}
@@ -38,7 +39,10 @@ def test_a_larger_program(tmp_path, monkeypatch):
     assert names["y"].shape == (5, 64, 64, 3)
     (profile,) = tmp_path.rglob("*.xplane.pb")
     assert b"jaxops.resize.cubic.gradient" in profile.read_bytes()
-    assert list(tmp_path.rglob("perfetto_trace.json.gz"))
+    (perfetto,) = tmp_path.rglob("perfetto_trace.json.gz")
+    if jax.default_backend() == "cpu":
+        assert b"jaxops.resize" not in gzip.decompress(perfetto.read_bytes())
+    assert "jaxops.resize.cubic.gradient" in names["program"].as_text()
 
 
 def test_adding_a_convention(run, monkeypatch):
@@ -57,6 +61,17 @@ def test_the_table_of_conventions():
     rows = re.findall(r"^\| `(\w+)` \| (`.+?`) \|", section, re.MULTILINE)
     listed = {like: set(re.findall(r"`(.+?)`", methods)) for like, methods in rows}
     assert listed == {like: set(convention.methods) for like, convention in CONVENTIONS.items()}
+
+
+def test_the_flaws_that_the_page_names():
+    (area,) = matrices((1077,), 1024, "area", like="opencv")
+    assert round(100 * (1 - area.sum(1).min()), 2) == 0.09
+    (box,) = matrices((13,), 6, "box", like="pillow")
+    assert np.flatnonzero(box.sum(0) == 0).tolist() == [6]
+    tone = np.sin(2 * np.pi * 10 / 48 * np.arange(600))
+    for decibels, options in [(0, {}), (-18, {"method": "lanczos3", "antialias": True})]:
+        aliased = (matrices((600,), 200, **options)[0] @ tone)[20:-20]
+        assert round(20 * np.log10(aliased.std() / tone.std())) == decibels
 
 
 def prose(path):

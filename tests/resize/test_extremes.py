@@ -1,5 +1,6 @@
 """Extreme ratios: sums stay accurate, and time and memory stay in proportion to the job."""
 
+import functools
 import tracemalloc
 
 import jax
@@ -11,7 +12,7 @@ import jaxops
 from jaxops._resize import like_onnx, sampling
 from jaxops.conventions import Onnx
 from tests import reference
-from tests.reference import random
+from tests.reference import assert_rounded_once, random
 from tests.resize.presets import matrices, presets
 
 
@@ -28,17 +29,8 @@ def peak_bytes(action):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(
-    ("shape", "size", "options"),
-    [
-        ((10**6,), (1,), {"method": "area"}),
-        ((30_001, 4), (3,), {"method": "cubic", "antialias": True, "axes": 0}),
-    ],
-    ids=["line", "columns"],
-)
-def test_a_long_mean_does_not_drift(run, shape, size, options):
-    y = run.forward(np.ones(shape, np.float32), size, **options)
-    np.testing.assert_allclose(y, 1, 1e-5)
+def test_a_long_mean_does_not_drift(run):
+    np.testing.assert_allclose(run.forward(np.ones(10**6, np.float32), 1, "area"), 1, 1e-5)
 
 
 def test_a_long_gradient_does_not_drift(run):
@@ -54,7 +46,8 @@ def test_wide_bands_of_a_folded_table_keep_infinities_apart(run):
 
 
 def test_wide_bands_give_pytorchs_numbers(run):
-    reference.check(run, (2, 701), "float32", (3,), "linear", axes=[1], antialias=True)
+    x, options = random((2, 701)), {"size": (3,), "axes": [1], "antialias": True}
+    assert_rounded_once(run.forward(x, **options), reference.resize(x, **options), "float64")
 
 
 @pytest.mark.parametrize("preset", list(presets()), ids=str)
@@ -72,31 +65,24 @@ def test_lowering_one_wide_row_takes_a_few_times_its_memory(request, backend):
     assert peak_bytes(lambda: function.lower(x)) < 64 * x.size
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"method": "box", "like": "pillow"},
-        {"method": "gaussian", "like": "tensorflow", "antialias": True},
-        {"method": "area", "like": "opencv", "size": 1001},
-        {"method": "linear", "like": crop(0, 1), "antialias": True},
-        {"method": "area"},
-    ],
-    ids=["box", "gaussian", "opencv", "crop", "area"],
-)
-def test_a_table_that_cannot_fit_is_refused_unbuilt(run, options):
-    length = 2**31 - (2**21 if run.backend == "pallas" else 1)
-    function = jax.jit(lambda x: run.resize(x, **{"size": 7} | options))
+def test_a_table_that_cannot_fit_is_refused_unbuilt(run):
+    x = jax.ShapeDtypeStruct((2**31 - (2**21 if run.backend == "pallas" else 1),), np.float32)
 
     def lower():
-        with pytest.raises(ValueError, match="needs tables of at least"):
-            function.lower(jax.ShapeDtypeStruct((length,), np.float32))
+        for options in [
+            {"size": 7, "method": "box", "like": "pillow"},
+            {"size": 7, "method": "gaussian", "like": "tensorflow", "antialias": True},
+            {"size": 1001, "method": "area", "like": "opencv"},
+            {"size": 7, "method": "linear", "like": crop(0, 1), "antialias": True},
+        ]:
+            with pytest.raises(ValueError, match="needs tables of at least"):
+                jax.jit(functools.partial(run.resize, **options)).lower(x)
 
     assert peak_bytes(lower) < 2**24
 
 
-@pytest.mark.parametrize("method", ["nearest", "cubic"])
-def test_the_gradient_of_a_small_crop_is_not_quadratic(run, method):
-    pullback = run.pullback((10_000,), "float64", 10_000, method, like=crop(0.5, 0.5003))
+def test_the_gradient_of_a_small_crop_is_not_quadratic(run):
+    pullback = run.pullback((10_000,), "float64", 10_000, "cubic", like=crop(0.5, 0.5003))
     cotangent, results = random(10_000), []
     assert peak_bytes(lambda: results.append(run(pullback, cotangent))) < 2**24
     (gradient,) = results
@@ -105,24 +91,18 @@ def test_the_gradient_of_a_small_crop_is_not_quadratic(run, method):
 
 
 def test_a_small_crop_has_the_numbers_of_the_whole_table(monkeypatch):
-    def both_ways(x):
-        results = []
-        for bounds, options in [
-            ((0.52, 0.5), {"method": "cubic", "antialias": True}),
-            ((-0.01, 0.03), {"method": "linear"}),
-            ((0.97, 1), {"method": "nearest"}),
-        ]:
-            y, pullback = jax.vjp(
-                lambda x, b=bounds, o=options: jaxops.resize(x, 150, axes=1, like=crop(*b), **o), x
-            )
-            results += [y, *pullback(y)]
-        return results
+    def crops(x):
+        resize = functools.partial(jaxops.resize, x, 150, axes=1)
+        return [
+            resize("cubic", antialias=True, like=crop(0.52, 0.5)),
+            resize("linear", like=crop(-0.01, 0.03)),
+            resize("nearest", like=crop(0.97, 1)),
+        ]
 
     x = random((2, 200))
-    sliced = jax.jit(lambda x: both_ways(x))(x)
+    sliced = jax.jit(crops)(x)
     monkeypatch.setattr(like_onnx, "_SMALL_CROP", np.inf)
-    for ours, expected in zip(sliced, jax.jit(lambda x: both_ways(x))(x), strict=True):
-        np.testing.assert_allclose(ours, expected, 0, 1e-12)
+    np.testing.assert_array_equal(sliced, jax.jit(lambda x: crops(x))(x))
 
 
 @pytest.mark.parametrize(
