@@ -99,8 +99,8 @@ def unfold(
         dilation=patches.stride,
         backend=backend,
     )
-    rows = x.shape[-3] * math.prod(patches.kernel)
-    return windows.reshape(*x.shape[:-3], rows, math.prod(patches.positions))
+    # An explicit mesh follows a sharding through one merge or split at a time.
+    return lax.collapse(lax.collapse(windows, -2), -4, -1)
 
 
 def fold(
@@ -128,8 +128,9 @@ def fold(
             f"input has the shape {x.shape}, but output_size={output_size} has {count} patches of "
             f"{places} pixels. Pass [batch, channels * {places}, {count}], or that without a batch."
         )
+    x = x.reshape(*x.shape[:-2], x.shape[-2] // places, *patches.kernel, count)
     images = jaxops.overlap_add(
-        x.reshape(*x.shape[:-2], x.shape[-2] // places, *patches.kernel, *patches.positions),
+        x.reshape(*x.shape[:-1], *patches.positions),
         _IMAGE_AXES,
         step=patches.dilation,
         dilation=patches.stride,

@@ -2,6 +2,7 @@
 
 import inspect
 
+import jax
 import numpy as np
 import pytest
 import torch
@@ -42,6 +43,16 @@ def test_numbers(run, shape, options):
     np.testing.assert_array_equal(unfolded, expected, strict=True)
     expected = functional.fold(torch.from_numpy(patches), shape[-2:], **options)
     np.testing.assert_allclose(folded, expected, 0, 1e-14, strict=True)
+
+
+def test_a_sharded_batch_stays_sharded():
+    kinds, devices = (jax.sharding.AxisType.Explicit,), jax.devices("cpu")[:2]
+    round_trip = jax.jit(lambda x: compat.fold(compat.unfold(x, 2, stride=2), 4, 2, stride=2))
+    with jax.set_mesh(jax.make_mesh((2,), ("d",), kinds, devices=devices)):
+        x = jax.device_put(random((2, 3, 4, 4)), jax.P("d"))
+        y = round_trip(x)
+    assert jax.typeof(y) == jax.typeof(x)
+    np.testing.assert_array_equal(y, x)
 
 
 def test_patches_that_lie_wholly_in_the_padding():
