@@ -38,7 +38,7 @@ def gpu_microseconds(call: Callable[[], object]) -> float:
     raise RuntimeError(f"the profiler saw {len(events)} kernels in {REPEATS} calls")
 
 
-def kernel_microseconds(calls: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+def kernel_microseconds(calls: Sequence[Callable[[], object]], repeats: int = 3) -> list[float]:
     """The median for each of many calls that launch one kernel each. Far quicker than the above."""
     torch.cuda.synchronize()
     for _ in range(3):
@@ -50,7 +50,9 @@ def kernel_microseconds(calls: Sequence[Callable[[], object]], repeats: int) -> 
         kernels = sorted((e.start_ns(), e.duration_ns()) for e in events if "jaxops::" in e.name())
         if len(kernels) == len(calls) * repeats:
             times = [nanoseconds / 1000 for _, nanoseconds in kernels]
-            return [statistics.median(times[i : i + repeats]) for i in range(0, len(times), repeats)]
+            return [
+                statistics.median(times[i : i + repeats]) for i in range(0, len(times), repeats)
+            ]
     raise RuntimeError(f"the profiler saw {len(kernels)} kernels in {len(calls) * repeats} calls")
 
 

@@ -9,8 +9,12 @@
 namespace jaxops {
 
 // CCCL's, always in 64 bits, so that a product of the results cannot overflow.
-__host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return cuda::ceil_div(a, b); }
-__host__ __device__ constexpr int64_t round_up(int64_t a, int64_t b) { return cuda::round_up(a, b); }
+__host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return cuda::ceil_div(a, b);
+}
+__host__ __device__ constexpr int64_t round_up(int64_t a, int64_t b) {
+  return cuda::round_up(a, b);
+}
 
 // The size of equal parts, as few as `largest` allows.
 constexpr int64_t even_part(int64_t total, int64_t largest) {

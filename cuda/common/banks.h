@@ -19,7 +19,8 @@ inline int bank_passes(const std::vector<int64_t>& addresses, int element_bytes)
     std::for_each(first, first + lanes, [&](int64_t address) {
       const int64_t word = address >> kBankShift;
       const int bank = word & (kBanks - 1);
-      if (!std::count(words[bank], words[bank] + hits[bank], word)) words[bank][hits[bank]++] = word;
+      if (!std::count(words[bank], words[bank] + hits[bank], word))
+        words[bank][hits[bank]++] = word;
     });
     total += *std::max_element(hits, hits + kBanks);
   }

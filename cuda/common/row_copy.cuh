@@ -29,8 +29,8 @@ struct StridedRows {
 
 // Calls visit(row's offsets, bytes into the row) for a thread's first vector in each of its rows.
 template <class RowAt, class Visit>
-__device__ inline void for_first_vectors(const RowCopy& copy, const char* global, const RowAt& row_at,
-                                         Visit visit) {
+__device__ inline void for_first_vectors(const RowCopy& copy, const char* global,
+                                         const RowAt& row_at, Visit visit) {
   const int count = copy.rows * copy.row_threads.value();
 #pragma unroll 1
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
@@ -95,7 +95,8 @@ __device__ inline void store_part(char* target, const Source& source, int offset
   if constexpr (kBytes < kVectorBytes) {
     using Word = Bits<kBytes>;
     const auto store = [&] {
-      store_streaming(reinterpret_cast<Word*>(target + first), source.template read<Word>(offset + first));
+      store_streaming(reinterpret_cast<Word*>(target + first),
+                      source.template read<Word>(offset + first));
       first += kBytes;
     };
     if (first & kBytes && first + kBytes <= end) store();

@@ -17,8 +17,13 @@ struct Errors {
 
   xla::ffi::Error of_launch(cudaError_t error) const {
     if (error == cudaSuccess) return xla::ffi::Error::Success();
-    if (error == cudaErrorNotSupported) return invalid("the forced kernel cannot run this call");
     return xla::ffi::Error::Internal(std::string(target) + ": " + describe(error));
+  }
+
+  // For a launch whose kernel can be forced, as in kernels/resize/watch.h.
+  xla::ffi::Error of_watched_launch(cudaError_t error) const {
+    if (error == cudaErrorNotSupported) return invalid("the forced kernel cannot run this call");
+    return of_launch(error);
   }
 };
 

@@ -1,7 +1,5 @@
 // jaxops_resize_v1 and jaxops_resize_stage_v1, whose formats docs/custom_calls.md defines. An
 // exported program can bring any attributes, so each is checked against the buffers.
-#include "ffi/resize.h"
-
 #include <climits>
 #include <optional>
 #include <string>
@@ -16,33 +14,35 @@ namespace jaxops::resize {
 namespace {
 
 namespace ffi = xla::ffi;
+using Integers = ffi::Span<const int64_t>;
 
 enum Field { kWidth, kHead, kPeriod, kStep, kFolds, kLead, kFieldCount };
 
 // Hands out the tables that lie end to end in `starts` and `weights`.
 class TableReader {
  public:
-  explicit TableReader(const Call& call) : call_(call) {}
+  TableReader(Integers fields, ffi::Buffer<ffi::S32> starts, ffi::AnyBuffer weights, bool nearest)
+      : fields_(fields), starts_(starts), weights_(weights), nearest_(nearest) {}
 
   // False if the next description does not suit an `outputs` by `inputs` matrix.
   bool read(int64_t inputs, int64_t outputs, Taps* taps) {
-    if (next_field_ + kFieldCount > call_.tables.size()) return false;
-    const int64_t* f = call_.tables.begin() + next_field_;
+    if (next_field_ + kFieldCount > fields_.size()) return false;
+    const int64_t* f = fields_.begin() + next_field_;
     for (const Field field : {kWidth, kHead, kPeriod, kStep, kFolds}) {
       if (f[field] < 0 || f[field] > INT_MAX) return false;
     }
-    if (!f[kWidth] || !f[kPeriod] || !f[kStep] || f[kWidth] > (call_.nearest ? 1 : inputs)) return false;
+    if (!f[kWidth] || !f[kPeriod] || !f[kStep] || f[kWidth] > (nearest_ ? 1 : inputs)) return false;
     if (f[kLead] < 0 || f[kLead] > inputs * f[kPeriod]) return false;
     const int64_t stored = outputs - f[kFolds] * f[kPeriod];
     if (f[kFolds] && (stored < f[kHead] + f[kPeriod] || f[kFolds] * f[kStep] > inputs))
       return false;
     const int64_t weight_count = stored * round_up(f[kWidth], kTapGroup);
-    if (!call_.nearest && weight_count > INT_MAX) return false;
+    if (!nearest_ && weight_count > INT_MAX) return false;
 
-    taps->starts = call_.starts + next_start_;
-    if (!call_.nearest) {
-      taps->weights = static_cast<const char*>(call_.weights) +
-                      next_weight_ * ffi::ByteWidth(call_.weight_type);
+    taps->starts = starts_.typed_data() + next_start_;
+    if (!nearest_) {
+      taps->weights = static_cast<const char*>(weights_.untyped_data()) +
+                      next_weight_ * ffi::ByteWidth(weights_.element_type());
       next_weight_ += weight_count;
     }
     taps->inputs = inputs;
@@ -60,20 +60,26 @@ class TableReader {
   }
 
   bool fits() const {
-    return next_field_ == call_.tables.size() && next_start_ <= call_.start_count &&
-           next_weight_ <= call_.weight_count;
+    return next_field_ == fields_.size() && next_start_ <= starts_.element_count() &&
+           next_weight_ <= weights_.element_count();
   }
 
  private:
-  const Call& call_;
+  Integers fields_;
+  ffi::Buffer<ffi::S32> starts_;
+  ffi::AnyBuffer weights_;
+  bool nearest_;
   size_t next_field_ = 0, next_start_ = 0, next_weight_ = 0;
 };
 
-bool is_stage(ffi::DataType input, ffi::DataType output) {
+// Null unless one type is narrow and the other float32.
+std::optional<Stage> stage_of(ffi::DataType input, ffi::DataType output) {
   const auto is_narrow = [](ffi::DataType type) {
     return number_of(type) && ffi::ByteWidth(type) < 4;
   };
-  return (is_narrow(input) && output == ffi::F32) || (input == ffi::F32 && is_narrow(output));
+  if (is_narrow(input) && output == ffi::F32) return Stage::kFirst;
+  if (input == ffi::F32 && is_narrow(output)) return Stage::kLast;
+  return std::nullopt;
 }
 
 template <bool kIsStage>
@@ -81,19 +87,59 @@ ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S3
                   ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> output, Integers axes,
                   Integers tables, bool nearest) {
   constexpr Errors kErrors{kIsStage ? "jaxops_resize_stage_v1" : "jaxops_resize_v1"};
-  const Call call{input.dimensions(), output->dimensions(), input.element_type(), output->element_type(), axes, tables, nearest,
-                  starts.typed_data(), starts.element_count(), weights.untyped_data(), weights.element_count(), weights.element_type()};
-  const bool same_rank = call.from.size() == call.to.size();
-  if (kIsStage && (!same_rank || !is_stage(call.input_type, call.output_type) || nearest))
+  const Integers from = input.dimensions(), to = output->dimensions();
+  const std::optional<Stage> stage =
+      kIsStage ? stage_of(input.element_type(), output->element_type()) : Stage::kOnly;
+  if (kIsStage && (from.size() != to.size() || !stage || nearest))
     return kErrors.invalid("a stage sums between float32 and a narrow type, and keeps the rank");
-  if (!kIsStage && (!same_rank || call.input_type != call.output_type))
+  if (!kIsStage && (from.size() != to.size() || input.element_type() != output->element_type()))
     return kErrors.invalid("the result must have the input's rank and type");
   if (input.element_count() == 0 || output->element_count() == 0)
     return kErrors.invalid("the input and the result must not be empty");
 
-  Problem problem{input.untyped_data(), output->untyped_data()};
-  if (const auto fault = decode(call, problem)) return kErrors.invalid(*fault);
-  return kErrors.of_launch(run(problem, stream));
+  Problem problem{input.untyped_data(), output->untyped_data(), Element::kBits};
+  problem.stage = *stage;
+  const ffi::DataType type = stage == Stage::kLast ? output->element_type() : input.element_type();
+  int parts = 1;
+  if (!nearest) {
+    const std::optional<Number> number = number_of(type);
+    if (!number) return kErrors.invalid("this element type cannot be summed");
+    if (weights.element_type() != (number->element == Element::kFloat64 ? ffi::F64 : ffi::F32))
+      return kErrors.invalid("the weights must have the type that the input is summed in");
+    problem.element = number->element;
+    parts = number->parts;
+  }
+  problem.element_bytes = ffi::ByteWidth(type) / parts;
+  problem.epilogue = stage == Stage::kFirst ? Epilogue{Element::kFloat32, sizeof(float)}
+                                            : Epilogue{problem.element, problem.element_bytes};
+  if (reinterpret_cast<uintptr_t>(weights.untyped_data()) % kVectorBytes)
+    return kErrors.invalid("the weights must be aligned to 16 bytes");
+  if (problem.element_bytes == 0) return kErrors.invalid("elements must be whole bytes");
+  if (axes.size() < 1 || axes.size() > kMaxAxes)
+    return kErrors.invalid("`axes` must name 1 to 3 axes");
+
+  TableReader reader(tables, starts, weights, nearest);
+  int64_t untouched = 1;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const size_t found = problem.axis_count;
+    if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
+      if (from[i] != to[i]) return kErrors.invalid("axis " + std::to_string(i) + " has no table");
+      untouched *= from[i];
+      continue;
+    }
+    ResizedAxis& axis = problem.axes[problem.axis_count++];
+    axis.before = untouched;
+    untouched = 1;
+    if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
+        (!nearest && !reader.read(to[i], from[i], &axis.transposed)))
+      return kErrors.invalid("`tables` does not suit axis " + std::to_string(i));
+  }
+  problem.inner = untouched * parts;
+  if (static_cast<size_t>(problem.axis_count) != axes.size())
+    return kErrors.invalid("`axes` must ascend and lie within the rank");
+  if (!reader.fits()) return kErrors.invalid("`tables` does not match the starts and weights");
+
+  return kErrors.of_watched_launch(run(problem, stream));
 }
 
 auto binding() {
@@ -109,51 +155,6 @@ auto binding() {
 }
 
 }  // namespace
-
-std::optional<std::string> decode(const Call& call, Problem& problem) {
-  const Integers from = call.from, to = call.to, axes = call.axes;
-  int parts = 1;
-  problem.element = problem.epilogue.element = Element::kBits;
-  if (!call.nearest) {
-    const std::optional<Number> input = number_of(call.input_type), output = number_of(call.output_type);
-    if (!input || !output) return "this element type cannot be summed";
-    if (call.weight_type != (input->element == Element::kFloat64 ? ffi::F64 : ffi::F32))
-      return "the weights must have the type that the input is summed in";
-    problem.element = input->element;
-    problem.epilogue.element = output->element;
-    parts = input->parts;
-  }
-  problem.element_bytes = ffi::ByteWidth(call.input_type) / parts;
-  problem.epilogue.element_bytes = ffi::ByteWidth(call.output_type) / parts;
-  if (reinterpret_cast<uintptr_t>(call.weights) % kVectorBytes)
-    return "the weights must be aligned to 16 bytes";
-  if (problem.element_bytes == 0) return "elements must be whole bytes";
-  if (axes.size() < 1 || axes.size() > kMaxAxes) return "`axes` must name 1 to 3 axes";
-
-  TableReader reader(call);
-  int64_t untouched = 1;
-  for (size_t i = 0; i < from.size(); ++i) {
-    const size_t found = problem.axis_count;
-    if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
-      if (from[i] != to[i]) return "axis " + std::to_string(i) + " has no table";
-      untouched *= from[i];
-      continue;
-    }
-    ResizedAxis& axis = problem.axes[problem.axis_count++];
-    axis.before = untouched;
-    untouched = 1;
-    if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
-        (!call.nearest && !reader.read(to[i], from[i], &axis.transposed)))
-      return "`tables` does not suit axis " + std::to_string(i);
-  }
-  problem.inner = untouched * parts;
-  if (static_cast<size_t>(problem.axis_count) != axes.size())
-    return "`axes` must ascend and lie within the rank";
-  if (!reader.fits()) return "`tables` does not match the starts and weights";
-  if (call.input_type != call.output_type) { problem.stage = call.output_type == ffi::F32 ? Stage::kFirst : Stage::kLast; }
-  return std::nullopt;
-}
-
 }  // namespace jaxops::resize
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_v1, jaxops::resize::resize<false>,

@@ -1,4 +1,4 @@
-// jaxops_resize_line_v1, whose format docs/architecture.md defines. An exported program can bring
+// jaxops_resize_line_v1, whose format docs/custom_calls.md defines. An exported program can bring
 // any attributes, so each is checked against the buffers.
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 #include "ffi/numbers.h"
 #include "ffi/stream.h"
 #include "kernels/line/problem.h"
-#include "kernels/resize/dispatch.h"
+#include "kernels/resize/watch.h"
 
 namespace jaxops::line {
 namespace {
@@ -105,7 +105,10 @@ ffi::Error resize_line(cudaStream_t stream, ffi::AnyBuffer input,
   problem.transposed = transposed;
   const ffi::Error error = taps == 1 ? read_nearest(rounded, &s) : read_filter(positions, &s);
   if (error.failure()) return error;
-  return kErrors.of_launch(resize::admit({"long_axis"}) ? run(problem, stream) : cudaErrorNotSupported);
+  const auto launch = [&](cudaStream_t stream) { return run(problem, stream); };
+  if (const auto forced = resize::forced_choice())
+    return kErrors.of_watched_launch(resize::launch_watched(*forced, {{{"line"}, launch}}, stream));
+  return kErrors.of_launch(launch(stream));
 }
 
 }  // namespace

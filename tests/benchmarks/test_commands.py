@@ -22,6 +22,7 @@ from benchmarks import (
     torch_functions,
     workloads,
 )
+from tests import emulator
 
 TINY = {"resize": "linear_1d", "cumsum": "rows", "depth_to_space": "rgb", "as_strided": "crop"}
 
@@ -115,6 +116,24 @@ def test_sweep(tmp_path):
     run(sweep, "cumsum", "--json", tmp_path / "out.json")
     (row,) = figures.read(tmp_path / "out.json")["cumsum"]
     assert row["share"] == 0.033
+
+
+def test_the_sweep_times_every_kernel(emulated, tmp_path, monkeypatch):
+    def microseconds(calls):
+        for call in calls:
+            call()
+            ran.append(emulator.last_kernel())
+        return [2.0] * len(calls)
+
+    ran = []
+    monkeypatch.setattr(sweep, "kernel_microseconds", microseconds)
+    monkeypatch.setattr(contenders, "with_jaxops", jax_functions.with_jaxops)
+    run(sweep, "resize", "--every-kernel", "--json", tmp_path / "out.json")
+    rows = figures.read(tmp_path / "out.json")["resize"]
+    assert [row["kernels"] for row in rows] == [[row["choices"][0]["kernel"]] for row in rows]
+    timed = [choice["kernel"] for row in rows for choice in row["choices"]]
+    assert len(set(timed)) > 2
+    assert all(f"::{kernel}<" in name for kernel, name in zip(timed, ran, strict=True))
 
 
 def test_small_inputs(tmp_path):

@@ -3,7 +3,6 @@
 import ctypes
 import fcntl
 import functools
-import importlib.metadata
 import importlib.util
 import os
 import re
@@ -11,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
+from importlib import metadata
 from pathlib import Path
 
 import jax
@@ -19,14 +19,6 @@ import nanobind
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
 LIBRARY = BUILD / "emulator.so"
-TARGETS = [
-    "jaxops_resize_v1",
-    "jaxops_resize_stage_v1",
-    "jaxops_resize_line_v1",
-    "jaxops_cumsum_v1",
-    "jaxops_copy_v1",
-    "jaxops_overlap_add_v1",
-]
 
 
 def find_nvcc():
@@ -51,7 +43,7 @@ def _folders():
         sources.parent / "ext" / "robin_map" / "include",
         sysconfig.get_path("include"),
     ]
-    cccl = importlib.metadata.distribution("nvidia-cuda-cccl").locate_file("nvidia/cu13/include/cccl")
+    cccl = metadata.distribution("nvidia-cuda-cccl").locate_file("nvidia/cu13/include/cccl")
     return [f"INCLUDES={' '.join(map(str, includes))}", f"CCCL={cccl}", f"NANOBIND={sources}"]
 
 

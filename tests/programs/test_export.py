@@ -7,14 +7,13 @@ from jax.sharding import AxisType, NamedSharding
 
 import jaxops
 from jaxops import compat
-from tests import emulator
 from tests.core.ops import OPS, SHAPE, every_op, one_of_each_family, with_gradient
 from tests.core.test_meshes import assert_close, collectives
 from tests.programs import stored
 from tests.reference import random
 from tests.runner import TRITON_TARGET, an_h100
 
-ALLOWED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in emulator.TARGETS]
+ALLOWED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in stored.PROGRAMS]
 (BATCH,) = jax.export.symbolic_shape("batch")
 IMAGES = jax.ShapeDtypeStruct((BATCH, 4, 6, 8), np.float64)
 
@@ -30,7 +29,7 @@ def exportable(request):
 
 
 def test_every_target_has_an_artifact():
-    assert set(stored.PROGRAMS) == set(emulator.TARGETS)
+    assert set(stored.PROGRAMS) == set(extension.module().handlers())
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests import emulator, reference
+from tests import reference
+from tests.resize.choices import choosing
 
 # The shape, dtype, axes, size and method; then the kernel.
 KINDS = {
@@ -19,9 +20,9 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_kernel_for_a_kind_of_shape(kernels, request, kind):
+def test_the_kernel_for_a_kind_of_shape(kernels, kind):
     (shape, dtype, axes, size, method), kernel = KINDS[kind]
     x = reference.random(shape, dtype)
-    y = kernels.forward(x, size, method, axes=axes)
-    emulator.assert_last_kernel(request, kernel)
+    with choosing(kernel):
+        y = kernels.forward(x, size, method, axes=axes)
     reference.assert_rounded_once(y, reference.resize(x, size, method, axes=axes), dtype)

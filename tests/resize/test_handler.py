@@ -6,8 +6,9 @@ import pytest
 
 from jaxops._resize import cuda, cuda_line
 from jaxops._resize.plan import AxisPlan, ResizePlan
-from tests import emulator, reference
+from tests import reference
 from tests.reference import random
+from tests.resize.choices import forcing
 from tests.resize.test_tables import like_torch
 
 X = random((4, 6), "float32")
@@ -91,22 +92,25 @@ def test_only_the_last_stage_rounds(kernels):
         ("shrink", False, (2, 33, 48, 16), (4, 6)),
         ("passes", False, (17, 203, 41, 1), (47, 211)),
         ("passes", True, (2, 23, 11, 3), (9, 37)),
+        ("tile_down", False, (2, 67, 59, 1), (9, 8)),
+        ("tile_down", True, (2, 67, 59, 1), (9, 8)),
+        ("tile_up", False, (2, 11, 23, 3), (19, 37)),
+        ("tile_up", True, (2, 11, 23, 3), (19, 37)),
         ("direct", False, (1, 700, 131, 1), (2, 2)),
         ("direct", True, (1, 700, 131, 1), (2, 2)),
     ],
     ids=str,
 )
-def test_each_kernel_of_a_stage(kernels, request, narrow, kernel, is_last, shape, size):
+def test_each_kernel_of_a_stage(kernels, narrow, kernel, is_last, shape, size):
     dtype, result_dtype = ("float32", narrow) if is_last else (narrow, "float32")
     x = random(shape, narrow).astype(dtype)
     expected = reference.resize(x, size, "cubic", axes=(1, 2), antialias=True)
     axes = [AxisPlan(a, like_torch(shape[a], size[a - 1], "cubic", antialias=True)) for a in (1, 2)]
     operands, attributes = cuda.pack(ResizePlan.of(axes), x.dtype)
     result = jax.ShapeDtypeStruct(expected.shape, result_dtype)
-    y = kernels(
-        lambda x: jax.ffi.ffi_call(cuda.STAGE_TARGET, result)(x, *operands, **attributes), x
-    )
-    emulator.assert_last_kernel(request, kernel)
+    ffi_call = jax.ffi.ffi_call(cuda.STAGE_TARGET, result)
+    with forcing(kernel):
+        y = kernels(lambda x: ffi_call(x, *operands, **attributes), x)
     reference.assert_rounded_once(y, expected, result_dtype)
 
 

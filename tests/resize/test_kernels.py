@@ -11,6 +11,7 @@ import pytest
 from jaxops.conventions import Onnx
 from tests import emulator, reference
 from tests.resize import frameworks
+from tests.resize.choices import choosing
 
 DTYPES = ["uint8", *reference.FLOATS]
 
@@ -194,10 +195,10 @@ THUMBNAIL_OPTIONS = {"axes": (1, 2), "like": "jax", "antialias": True}
 
 
 @pytest.mark.parametrize(("shape", "size", "method"), THUMBNAILS, ids=str)
-def test_thumbnails_of_bytes(kernels, request, shape, size, method):
+def test_thumbnails_of_bytes(kernels, shape, size, method):
     x = reference.random(shape, "uint8")
-    y = kernels.forward(x, size, method, **THUMBNAIL_OPTIONS)
-    emulator.assert_last_kernel(request, "thumbnail")
+    with choosing("thumbnail"):
+        y = kernels.forward(x, size, method, **THUMBNAIL_OPTIONS)
     matrices = {
         a: frameworks.jax_image(np.eye(shape[a]), (length, shape[a]), method)
         for a, length in enumerate(size, 1)
@@ -205,10 +206,10 @@ def test_thumbnails_of_bytes(kernels, request, shape, size, method):
     reference.assert_rounded_once(y, apply_matrices(matrices, x), "uint8")
 
 
-def test_thumbnails_round_ties_to_even(kernels, request):
+def test_thumbnails_round_ties_to_even(kernels):
     x = reference.random((64, 512), "uint8")
-    y = kernels.forward(x, (16, 128), "area", axes=(0, 1), like="opencv")
-    emulator.assert_last_kernel(request, "thumbnail")
+    with choosing("thumbnail"):
+        y = kernels.forward(x, (16, 128), "area", axes=(0, 1), like="opencv")
     np.testing.assert_array_equal(y, np.rint(x.reshape(16, 4, 128, 4).mean((1, 3))))
 
 
@@ -253,4 +254,5 @@ def test_emulated_cases_reach_every_kernel(emulated):
         launch(shape, "uint8", size, method, THUMBNAIL_OPTIONS)
 
     # direct_nearest, the one kernel that is no template, needs the sizes of test_large.py.
-    assert launched == emulator.kernel_templates("resize")
+    # test_separable_tile.py reaches the tile kernels.
+    assert launched == {k for k in emulator.kernel_templates("resize") if "::tile_" not in k}

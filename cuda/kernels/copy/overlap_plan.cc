@@ -50,7 +50,8 @@ bool lay_out(OverlapTilePlan& plan, const Footprint& staged, int row_rank, int p
     int64_t pitch = stride;
     if (i >= row_rank) {
       // Loads run over both ends of a row, and must not meet those of the next.
-      pitch = pitch_aligned_as(stride, bytes + kVectorBytes - element_bytes + (i == row_rank ? padding : 0));
+      pitch = pitch_aligned_as(
+          stride, bytes + kVectorBytes - element_bytes + (i == row_rank ? padding : 0));
       if (!box.rows.push(run.count, stride, pitch)) return false;
     }
     bytes += (run.count - 1) * pitch;
@@ -87,8 +88,9 @@ Staging staging_of(const OverlapTilePlan& plan, int element_bytes) {
     below *= tiled.items.value();
   }
   const StagedBox& box = plan.staged;
-  return {1.0 * box.rows.size * ceil_div(box.copy.row_bytes + kVectorBytes - element_bytes, kVectorBytes), box.rows.count,
-          1.0 * plan.launch.shared_bytes,
+  return {1.0 * box.rows.size *
+              ceil_div(box.copy.row_bytes + kVectorBytes - element_bytes, kVectorBytes),
+          box.rows.count, 1.0 * plan.launch.shared_bytes,
           1.0 * bank_passes(reads, element_bytes) * kWarp / kSampled};
 }
 

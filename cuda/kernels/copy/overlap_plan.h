@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "kernels/copy/staged_box.h"
 #include "kernels/copy/overlap_box.h"
+#include "kernels/copy/staged_box.h"
 
 namespace jaxops::copy {
 

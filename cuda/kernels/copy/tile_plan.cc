@@ -65,7 +65,8 @@ void overlap_cuts(const Problem& p, const Layout& to, const Extents& extents, Gr
   }
 }
 
-bool describe(const Layout& layout, const Extents& extents, const Placement& placement, StagedBox& box) {
+bool describe(const Layout& layout, const Extents& extents, const Placement& placement,
+              StagedBox& box) {
   const Layout::Rows rows = layout.rows(extents);
   for (size_t i = 0; i < layout.order.size(); ++i) {
     const int axis = layout.order[i];

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/device_limits.h"
-#include "kernels/copy/staged_box.h"
 #include "kernels/copy/problem.h"
+#include "kernels/copy/staged_box.h"
 
 namespace jaxops::copy {
 

@@ -93,7 +93,8 @@ int64_t lay_out(LinePlan& plan, int span) {
     const int64_t pitch = round_up(pixels * pixel_bytes, kVectorBytes) + kVectorBytes +
                           line_length * pixel_bytes % kVectorBytes;
     const int64_t stride = plan.channel_repeats > 1 ? plan.across.value() * p.element_bytes : pitch;
-    const Rows rows{static_cast<int>(bytes), static_cast<int>(pitch), static_cast<int>(stride), FastDivisor(kThreads / plan.tile_lines / 2 * 2), pitch % kVectorBytes != 0};
+    const Rows rows{static_cast<int>(bytes), static_cast<int>(pitch), static_cast<int>(stride),
+                    FastDivisor(kThreads / plan.tile_lines / 2 * 2), pitch % kVectorBytes != 0};
     bytes += round_up(plan.tile_lines * pitch, kVectorBytes) + kVectorBytes;
     return rows;
   };

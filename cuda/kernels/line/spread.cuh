@@ -47,8 +47,7 @@ __device__ inline void spread(const LinePlan& plan, const Tile& tile) {
       const auto advance = [&] { source += tile.pixel_bytes, rest += plan.grid.step, --left; };
       if (kTaps > 1 && rest == 0) {
 #pragma unroll
-        for (int r = 0; r < kRepeats; ++r)
-          sums[kOwn].at[r] = read<T>(source + from.at[r]);
+        for (int r = 0; r < kRepeats; ++r) sums[kOwn].at[r] = read<T>(source + from.at[r]);
         advance();
       }
 #pragma unroll 1

@@ -51,24 +51,22 @@ template <class In, class Out>
 __device__ inline void sum_sites(const DirectPlan& plan) {
   using W = Sum<In>;
   const Geometry& g = plan.geometry;
-  const auto sum_along = [](const Axis& axis, int entry, W gain, const In* first, auto term) {
-    W sum = 0;
+  // A band can have millions of taps, whose running sum would drift in float32.
+  const auto sum_along = [](const Axis& axis, int entry, const In* first, auto term) {
+    double sum = 0;
 #pragma unroll 1
     for (int k = 0; k < axis.taps.width; ++k) {
-      const W value = term(first + k * axis.input_stride);
-      add_tap<In, 1>(&sum, gain * weight_of<W>(axis.taps, entry, k), &value);
+      const double weight = weight_of<W>(axis.taps, entry, k);
+      add_unless_zero(sum, weight, double{term(first + k * axis.input_stride)});
     }
     return sum;
   };
   for_each_site(plan, [&](const Site& site) {
     const In* const input = static_cast<const In*>(g.input) + site.offsets.input;
-    const W sum = sum_along(g.depth, site.depth, 1, input, [&](const In* slice) {
-      return sum_along(g.walk, site.walk, 1, slice, [&](const In* row) {
-        return sum_along(g.across, site.across, 1, row, [](const In* element) {
-          W value;
-          widen(load_pack<1>(element), &value);
-          return value;
-        });
+    const W sum = sum_along(g.depth, site.depth, input, [&](const In* slice) {
+      return sum_along(g.walk, site.walk, slice, [&](const In* row) {
+        return sum_along(g.across, site.across, row,
+                         [](const In* element) { return as_sum(load_pack<1>(element).at[0]); });
       });
     });
     store_pack(static_cast<Out*>(g.output) + site.offsets.output, round_to<Out, 1>(&sum));

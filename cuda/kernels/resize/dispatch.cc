@@ -1,23 +1,44 @@
 // Chooses the kernel. The rules come from timing every kernel on the sweep of benchmarks/sweep.py,
 // on an H100.
 #include "kernels/resize/dispatch.h"
-#include <mutex>
-#include <utility>
-#include "common/remembered.h"
+
+#include <algorithm>
+
 #include "common/platform.cuh"
 #include "kernels/resize/direct.h"
 #include "kernels/resize/expand_plan.h"
 #include "kernels/resize/flat_plan.h"
 #include "kernels/resize/passes_plan.h"
+#include "kernels/resize/separable_tile/tiles.h"
 #include "kernels/resize/shrink_plan.h"
 #include "kernels/resize/stretch_plan.h"
 #include "kernels/resize/thumbnail_plan.h"
+#include "kernels/resize/watch.h"
 
 namespace jaxops::resize {
 namespace {
 
 constexpr int kShortRowBytes = 12 * kLineBytes;
 constexpr int64_t kFewestCompared = 1 << 18;  // Elements.
+
+template <class Plan>
+Candidate bound(const char* kernel, cudaError_t (*launch)(const Plan&, cudaStream_t),
+                const Plan& plan) {
+  return {{kernel}, [=](cudaStream_t stream) { return launch(plan, stream); }};
+}
+
+Candidate candidate(const ExpandPlan& plan) { return bound("expand", launch_expand, plan); }
+Candidate candidate(const StretchPlan& plan) { return bound("stretch", launch_stretch, plan); }
+Candidate candidate(const ShrinkPlan& plan) { return bound("shrink", launch_shrink, plan); }
+Candidate candidate(const ThumbnailPlan& plan) {
+  return bound("thumbnail", launch_thumbnail, plan);
+}
+Candidate candidate(const FlatPlan& plan) { return bound("flat", launch_flat, plan); }
+Candidate direct_candidate(const Geometry& g) { return bound("direct", launch_direct, g); }
+
+Candidate candidate(const PassesPlan& plan, const Problem& problem) {
+  return {{"passes"}, [=](cudaStream_t stream) { return launch_passes(plan, problem, stream); }};
+}
 
 double growth(const Axis& axis) { return 1.0 * axis.taps.outputs / axis.taps.inputs; }
 
@@ -48,26 +69,25 @@ bool staging_can_pay(const Geometry& g) {
   return !mostly_halo && !shrinks && (g.walk.taps.starts || row_bytes(g) >= kShortRowBytes);
 }
 
-cudaError_t run_nearest(const Problem& problem, const Geometry& g, const DeviceLimits& device,
-                        cudaStream_t stream) {
+Candidate choose_nearest(const Problem& problem, const Geometry& g, const DeviceLimits& device) {
   const auto expand = plan_expand(g, device);
   const bool tiny_rows = row_bytes(g) <= kLineBytes;
   const double gain = 1.0 * g.output_size() / g.input_size();
   const bool repeats = growth(g.walk) >= 1 && gain >= (g.element_bytes == 1 ? 2 : 3.5);
   if (repeats && staging_can_pay(g) && (!expand || tiny_rows)) {
-    if (const auto stretch = plan_stretch(g, device)) return launch_stretch(*stretch, stream);
+    if (const auto stretch = plan_stretch(g, device)) return candidate(*stretch);
   }
   // The whole vectors of expand spread a warp's loads, where rows are tiny or inputs are skipped.
   if (!expand || growth(g.across) < 0.75 || (tiny_rows && growth(g.walk) < 8)) {
     if (g.element_bytes == 1 && row_bytes(g) < 12 && gain > 1) {
       if (const auto passes = passes_beyond(0.3, problem, g, device))
-        return launch_passes(*passes, problem, stream);
+        return candidate(*passes, problem);
     }
-    if (const auto flat = plan_flat(problem)) return launch_flat(*flat, stream);
+    if (const auto flat = plan_flat(problem)) return candidate(*flat);
   }
-  if (expand) return launch_expand(*expand, stream);
+  if (expand) return candidate(*expand);
   const PassesPlan* const passes = plan_passes(problem, device);
-  return passes ? launch_passes(*passes, problem, stream) : launch_direct(g, stream);
+  return passes ? candidate(*passes, problem) : direct_candidate(g);
 }
 
 // Staging pays where expand would store ragged or short rows, or repeat its work across for each of
@@ -131,9 +151,21 @@ double share_of_shrink(const ShrinkPlan& plan, const Geometry& g, const DeviceLi
          ((g.element_bytes >= 4 && short_rows ? 1.4 : 1.1) * cost_of(plan, device));
 }
 
-cudaError_t run_sums(const Problem& problem, const Geometry& g, const DeviceLimits& device,
-                     cudaStream_t stream) {
-  if (const auto thumbnail = plan_thumbnail(g, device)) return launch_thumbnail(*thumbnail, stream);
+// Others are faster where inputs are skipped, planes are tiny or pixels long. With the few sums of
+// a linear filter, shrink also wins on short rows and on pixels of whole vectors.
+bool prefers_thumbnail(const Geometry& g) {
+  if (g.walk.skips_inputs() || g.across.skips_inputs() || g.channels > 32 ||
+      std::max(g.walk.taps.width, g.across.taps.width) <= 2 ||
+      g.walk.taps.inputs < 2 * ThumbnailPlan::kStepRows)
+    return false;
+  if (g.walk.transposed.width > 2) return g.input_row() >= ThumbnailPlan::kWarpColumns;
+  return g.input_row() >= 2 * ThumbnailPlan::kWarpColumns && g.channels % kVectorBytes != 0;
+}
+
+Candidate choose_sums(const Problem& problem, const Geometry& g, const DeviceLimits& device) {
+  if (prefers_thumbnail(g)) {
+    if (const auto thumbnail = plan_thumbnail(g, device)) return candidate(*thumbnail);
+  }
   const auto expand = plan_expand(g, device);
   const auto stretch = prefers_stretch(g, expand) ? plan_stretch(g, device) : std::nullopt;
   const auto shrink = !stretch && (!expand || prefers_shrink(*expand))
@@ -145,66 +177,42 @@ cudaError_t run_sums(const Problem& problem, const Geometry& g, const DeviceLimi
           ? passes_beyond(share_of_walk(g, expand, stretch.has_value()), problem, g, device)
           : plan_passes(problem, device);
 
-  if (passes) return launch_passes(*passes, problem, stream);
-  if (stretch) return launch_stretch(*stretch, stream);
-  if (shrink) return launch_shrink(*shrink, stream);
-  if (expand) return launch_expand(*expand, stream);
-  return launch_direct(g, stream);
+  if (passes) return candidate(*passes, problem);
+  if (stretch) return candidate(*stretch);
+  if (shrink) return candidate(*shrink);
+  if (expand) return candidate(*expand);
+  return direct_candidate(g);
+}
+
+// Every kernel and tile that can run the problem, with the preferred kernel first.
+Candidates all_candidates(const Problem& problem, const Geometry& g, const DeviceLimits& device,
+                          const std::string& preferred) {
+  Candidates all;
+  if (const auto plan = plan_expand(g, device)) all.push_back(candidate(*plan));
+  if (const auto plan = plan_stretch(g, device)) all.push_back(candidate(*plan));
+  if (const auto plan = plan_shrink(problem, device)) all.push_back(candidate(*plan));
+  if (const auto plan = plan_thumbnail(g, device)) all.push_back(candidate(*plan));
+  if (const auto plan = plan_flat(problem)) all.push_back(candidate(*plan));
+  if (const auto plan = plan_passes(problem, device)) all.push_back(candidate(*plan, problem));
+  for (Candidate& tile : propose_tiles(problem, device)) all.push_back(std::move(tile));
+  all.push_back(direct_candidate(g));
+  std::stable_partition(all.begin(), all.end(),
+                        [&](const Candidate& c) { return c.choice.kernel == preferred; });
+  return all;
 }
 
 }  // namespace
 
-Candidates candidates_for(const Problem& p, const DeviceLimits& device) {
-  Candidates all;
-  const auto roles = [](const Problem& p) { return assign_roles(p, Walk::kNatural); };
-  const Geometry g = roles(p);
-  all.push_back({"old", "", [=](const Problem& p, cudaStream_t s) { return (p.element == Element::kBits ? run_nearest : run_sums)(p, roles(p), device, s); }});
-  if (auto e = plan_expand(g, device))
-    all.push_back({"expand", "access " + std::to_string(int(e->access)) + " taps " + std::to_string(e->across_taps), [=](const Problem& p, cudaStream_t s) { return launch_expand(*plan_expand(roles(p), device), s); }});
-  if (plan_stretch(g, device))
-    all.push_back({"stretch", "", [=](const Problem& p, cudaStream_t s) { return launch_stretch(*plan_stretch(roles(p), device), s); }});
-  if (plan_thumbnail(g, device))
-    all.push_back({"thumbnail", "", [=](const Problem& p, cudaStream_t s) { return launch_thumbnail(*plan_thumbnail(roles(p), device), s); }});
-  if (plan_flat(p))
-    all.push_back({"flat", "", [=](const Problem& p, cudaStream_t s) { return launch_flat(*plan_flat(p), s); }});
-  if (plan_passes(p, device))
-    all.push_back({"passes", "", [=](const Problem& p, cudaStream_t s) { return launch_passes(*plan_passes(p, device), p, s); }});
-  propose_shrink(p, device, all);
-  propose_tiles(p, device, all);
-  return all;
-}
-
-namespace {
-std::mutex mutex;
-std::optional<Choice> forced;
-std::vector<Choice> launches;
-}
-
-std::vector<Choice> watch(std::optional<Choice> choice) {
-  const std::lock_guard lock(mutex);
-  forced = std::move(choice);
-  return std::exchange(launches, {});
-}
-
-bool admit(const Choice& launched) {
-  const std::lock_guard lock(mutex);
-  if (!forced) return true;
-  launches.push_back(launched);
-  return true;
-}
-
 cudaError_t run(const Problem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
-  auto key = shape_key(problem);
-  const Candidates& all = remembered(key, [&] { return candidates_for(problem, device); });
-  for (const Candidate& c : all) {
-    if (!forced || forced->kernel.empty() || (forced->kernel == c.kernel && (forced->tile.empty() || forced->tile == c.tile))) {
-      admit({c.kernel, c.tile});
-      return c.launch(problem, stream);
-    }
-  }
-  return cudaErrorNotSupported;
+  const Geometry g = assign_roles(problem, Walk::kNatural);
+  const Candidate chosen =
+      (g.element == Element::kBits ? choose_nearest : choose_sums)(problem, g, device);
+  if (const auto forced = forced_choice())
+    return launch_watched(*forced, all_candidates(problem, g, device, chosen.choice.kernel),
+                          stream);
+  return chosen.launch(stream);
 }
 
 }  // namespace jaxops::resize

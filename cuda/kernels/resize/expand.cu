@@ -124,8 +124,7 @@ __global__ void __launch_bounds__(kExpandThreads, kAcross <= 4   ? 6
     }
     W sums[N] = {};
 #pragma unroll
-    for (int k = 0; k < kWalk; ++k)
-      add_tap<T, N>(sums, band.weights[k], window[k]);
+    for (int k = 0; k < kWalk; ++k) add_tap<T, N>(sums, band.weights[k], window[k]);
     columns.store_row(round_to<T, N>(sums), g.walk.output_stride);
   }
 }

@@ -1,8 +1,8 @@
 // Nearest for ragged, tiny or shrinking rows: a block writes one aligned run of the flattened
 // output, whatever rows it crosses. Walking down ragged columns leaves sectors half written, which
 // on an H100 costs a tenth or more.
-#include "kernels/resize/shared/instantiate.cuh"
 #include "kernels/resize/flat_plan.h"
+#include "kernels/resize/shared/instantiate.cuh"
 #include "kernels/resize/shared/taps.cuh"
 
 namespace jaxops::resize {

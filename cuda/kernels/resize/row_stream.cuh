@@ -78,8 +78,7 @@ class RowStream {
     if constexpr (kRagged) {
 #pragma unroll
       for (int v = 1; v <= kSpareSlots; ++v) {
-        if (offset >= 0 && vectors_ > 1)
-          copy_async(slot(place) + v, source + v * kVectorBytes);
+        if (offset >= 0 && vectors_ > 1) copy_async(slot(place) + v, source + v * kVectorBytes);
       }
       if (vectors_ < 0 && offset >= 0) copy_within_input(slot(place), source);
     }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "common/locate.cuh"
-#include "kernels/resize/shared/taps.cuh"
 #include "kernels/resize/passes_plan.h"
+#include "kernels/resize/shared/taps.cuh"
 
 namespace jaxops::resize {
 

@@ -198,16 +198,15 @@ bool innermost_may_pay(const Problem& p) {
          shrinkage(1) > 1.25 * shrinkage(2);
 }
 
-std::optional<Choice> cheapest(const Problem& problem, const DeviceLimits& device, int only = -1) {
+std::optional<Choice> cheapest(const Problem& problem, const DeviceLimits& device) {
   std::optional<Choice> best;
   double least = INFINITY;
   for (const Walk walk : {Walk::kNatural, Walk::kAlternative, Walk::kInnermost}) {
     // Of fewer than three axes, the alternative is a last resort.
-    if (walk == Walk::kAlternative && (best || only >= 0) && problem.axis_count < kMaxAxes) continue;
+    if (walk == Walk::kAlternative && best && problem.axis_count < kMaxAxes) continue;
     if (walk == Walk::kInnermost && !innermost_may_pay(problem)) continue;
     ShrinkPlan plan = untiled(problem, walk);
     for_strips(plan, walk, [&](Choice choice) {
-      if (only >= 0 && only != 2 * int(walk) + (choice.layers > 0)) return;
       if (!tile_strip(plan, choice)) return;
       for (const int rows : {2, 4, 8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128}) {
         choice.rows = rows;
@@ -229,23 +228,6 @@ std::optional<Choice> cheapest(const Problem& problem, const DeviceLimits& devic
 }
 
 }  // namespace
-
-void propose_shrink(const Problem& problem, const DeviceLimits& device, Candidates& all) {
-  if (problem.element == Element::kBits || problem.stage == Stage::kLast) return;
-  for (int only : {0, 2, 3, 4}) {
-    const auto c = cheapest(problem, device, only);
-    if (!c) continue;
-    const auto make = [c](const Problem& p) {
-      ShrinkPlan plan = untiled(p, c->walk);
-      tile_strip(plan, *c);
-      tile_rows(plan, *c);
-      return plan;
-    };
-    const ShrinkPlan plan = make(problem);
-    using std::to_string;
-    all.push_back({"shrink", "class " + to_string(only) + " access " + to_string(int(plan.access)) + " apart " + to_string(plan.pixels_apart) + " window " + to_string(plan.walk_taps) + " growth " + to_string(c->growth) + " threads " + to_string(plan.launch.threads) + " rows " + to_string(plan.rows) + " channels " + to_string(plan.channels.value()), [=](const Problem& p, cudaStream_t s) { return launch_shrink(make(p), s); }});
-  }
-}
 
 std::optional<ShrinkPlan> plan_shrink(const Problem& problem, const DeviceLimits& device) {
   if (problem.element == Element::kBits || problem.stage == Stage::kLast ||

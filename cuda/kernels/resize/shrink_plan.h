@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "kernels/resize/shared/tiling.h"
-#include "kernels/resize/candidate.h"
 
 namespace jaxops::resize {
 
@@ -86,7 +85,6 @@ double cost_of(const ShrinkPlan& plan, const DeviceLimits& device);
 // Null if no tile fits.
 std::optional<ShrinkPlan> plan_shrink(const Problem& problem, const DeviceLimits& device);
 
-void propose_shrink(const Problem& problem, const DeviceLimits& device, Candidates& all);
 cudaError_t launch_shrink(const ShrinkPlan& plan, cudaStream_t stream);
 
 }  // namespace jaxops::resize

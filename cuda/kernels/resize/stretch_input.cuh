@@ -37,8 +37,7 @@ __device__ inline void list_terms(const StretchPlan& plan, const StretchTile<T>&
     const int row =
         min(batch * kStagedRows + i % kStagedRows, g.walk.taps.inputs - 1 - tile.first_input_row);
     Terms& terms = listed[i / kStagedRows];
-    terms.weights[i % kStagedRows] =
-        weight_of<float>(g.depth.taps, tile.depth.entry, tap);
+    terms.weights[i % kStagedRows] = weight_of<float>(g.depth.taps, tile.depth.entry, tap);
     terms.offsets[i % kStagedRows] = row * static_cast<uint32_t>(g.walk.input_stride) +
                                      tap * static_cast<uint32_t>(g.depth.input_stride);
   }

@@ -42,7 +42,8 @@ __device__ inline void store_held_rows(const StretchPlan& plan, const StretchTil
     const int run = i / 2, head = head_of(run);
     const int at = i % 2 ? head + (max(0, bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int begin = max(0, -at);
-    store_part<sizeof(T)>(target + (int64_t{run} * plan.run_stride + at), StagedRows{shared_address(plan.held_offset + lead)}, run * pitch + at,
+    store_part<sizeof(T)>(target + (int64_t{run} * plan.run_stride + at),
+                          StagedRows{shared_address(plan.held_offset + lead)}, run * pitch + at,
                           begin, min(bytes - at, kVectorBytes));
   }
 }

@@ -6,7 +6,10 @@
 namespace jaxops::resize {
 template <bool kCareful, class W>
 __device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
-  if constexpr (kCareful) add_unless_zero(sum, weight, value); else sum = fma(weight, value, sum);
+  if constexpr (kCareful)
+    add_unless_zero(sum, weight, value);
+  else
+    sum = fma(weight, value, sum);
 }
 
 // A block's share of the output, and the input that it needs.

@@ -20,17 +20,6 @@ bool can_run(const Geometry& g) {
          g.walk.transposed.width <= Plan::kGroupRows + 1;
 }
 
-// Others are faster where inputs are skipped, planes are tiny or pixels long. With the few sums of
-// a linear filter, shrink also wins on short rows and on pixels of whole vectors.
-bool is_fastest(const Geometry& g) {
-  if (g.walk.skips_inputs() || g.across.skips_inputs() || g.channels > 32 ||
-      std::max(g.walk.taps.width, g.across.taps.width) <= 2 ||
-      g.walk.taps.inputs < 2 * Plan::kStepRows)
-    return false;
-  if (g.walk.transposed.width > 2) return g.input_row() >= Plan::kWarpColumns;
-  return g.input_row() >= 2 * Plan::kWarpColumns && g.channels % kVectorBytes != 0;
-}
-
 Plan untiled(const Geometry& g) {
   Plan plan{g};
   plan.ragged = g.input_row() % kVectorBytes != 0;
@@ -154,7 +143,7 @@ std::optional<Choice> cheapest(Plan plan, const DeviceLimits& device) {
 }  // namespace
 
 std::optional<ThumbnailPlan> plan_thumbnail(const Geometry& g, const DeviceLimits& device) {
-  if (!can_run(g) || (false && !is_fastest(g))) return std::nullopt;
+  if (!can_run(g)) return std::nullopt;
   Plan plan = untiled(g);
   const auto of = [](const Taps& t) {
     return std::tuple(t.inputs, t.outputs, t.width, t.step, t.period.value(), t.lead);

@@ -49,10 +49,10 @@ struct TilePlan {
   // From one strip to the next. Where rows start within sectors it is less than `width`, so that
   // each strip can leave out the sectors that it has only part of.
   int spacing;
-  FastDivisor pitch;  // Of the rows in shared memory.
+  FastDivisor pitch;      // Of the rows in shared memory.
   RowCopy loads, stores;  // Of a whole tile, which is one row unless it is a strip.
-  bool on_vectors;       // The buffers are aligned.
-  FastDivisor run_rows;  // Of one group.
+  bool on_vectors;        // The buffers are aligned.
+  FastDivisor run_rows;   // Of one group.
   int groups;
   int rows;
   // Either a tile holds whole lines, or a line takes several tiles, which look back.

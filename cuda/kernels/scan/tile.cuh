@@ -69,7 +69,8 @@ class Tile {
       const int place = offset / sizeof(T);
       Pack<In, N> values;
       if (tile.plan_.on_vectors) {
-        values = bit_cast<Pack<In, N>>(*reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place));
+        values =
+            bit_cast<Pack<In, N>>(*reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place));
       } else {
         memcpy(&values, staged + place, sizeof(values));
       }

@@ -73,7 +73,8 @@ class ChunkLoader {
  private:
   __device__ void request() {
     const Chunks& from = plan_.from;
-    requested_ = aligned_as(cursor_.address, shared_address(from.start + (--left_ & 1) * from.bytes));
+    requested_ =
+        aligned_as(cursor_.address, shared_address(from.start + (--left_ & 1) * from.bytes));
     load_rows(cursor_.copy(from), from.rows, cursor_.address, requested_,
               {plan_.input, plan_.input_end});
     cursor_.advance(from);

@@ -23,11 +23,10 @@ __device__ inline void finish_quad(const TilePlan& plan, uint32_t target, int sl
     source = between;
   }
   with_writer<T>(plan.epilogue, [&](auto writer) {
-    run_pass<T>(plan.last_pass, source, quads_of(plan.last_pass),
-                [&](int at, const Quad<T>& quad) {
-                  writer.template stage_apart<kQuad<T>>(
-                      quad.at, slices, [&](int s) { return target + at + s * plan.to.pitch; });
-                });
+    run_pass<T>(plan.last_pass, source, quads_of(plan.last_pass), [&](int at, const Quad<T>& quad) {
+      writer.template stage_apart<kQuad<T>>(quad.at, slices,
+                                            [&](int s) { return target + at + s * plan.to.pitch; });
+    });
   });
 }
 
@@ -83,7 +82,8 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
         for (int s = 0; s < N; ++s) quad.at[s] = window[s][i];
         *at_shared<Quad<T>>(quads[i]) = quad;
 #pragma unroll
-        for (int k = 0; k < kWindow - 1 + N; ++k) window[k][i] = k < kWindow - 1 ? window[k + N][i] : 0;
+        for (int k = 0; k < kWindow - 1 + N; ++k)
+          window[k][i] = k < kWindow - 1 ? window[k + N][i] : 0;
       }
       __syncthreads();
       finish_quad<T>(plan, storer.address() + staged * plan.to.pitch, axis.outputs - slice);

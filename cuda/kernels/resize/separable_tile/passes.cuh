@@ -43,8 +43,7 @@ __device__ inline void list_columns(const Pass& pass, Start start) {
 
 // Calls write(target, sums) for each column, with the taps that read(address) gives.
 template <class T, class Read, class Write>
-__device__ inline void run_pass(const Pass& pass, uint32_t source, Read read,
-                                Write write) {
+__device__ inline void run_pass(const Pass& pass, uint32_t source, Read read, Write write) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < pass.columns.size; i += blockDim.x) {
     const Column column = listed_column(pass, i);

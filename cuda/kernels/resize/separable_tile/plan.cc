@@ -170,8 +170,13 @@ std::optional<TilePlan> plan_tile(const Problem& p, const Tile& tile) {
   if (tile.walk > batch) {
     // The images of a slice are neighbours, so that a chunk of them is contiguous.
     const Taps taps = Taps::identity(tile.outputs[tile.walk]);
-    axes.push_back({taps, {}, 1, 1, images * axes[batch].input_stride,
-                    images * axes[batch].output_stride, taps});
+    axes.push_back({taps,
+                    {},
+                    1,
+                    1,
+                    images * axes[batch].input_stride,
+                    images * axes[batch].output_stride,
+                    taps});
     images_walked *= taps.outputs;
   }
 
@@ -201,7 +206,8 @@ std::optional<TilePlan> plan_tile(const Problem& p, const Tile& tile) {
   plan.walked = plan.axes[plan.walk];
   plan.window = tile_window(plan.down, plan.walked, plan.axes[tile.last_pass].taps);
 
-  const auto from = plan_chunks(plan, inputs, tile.input_slices, &TileAxis::input_stride, plan.from);
+  const auto from =
+      plan_chunks(plan, inputs, tile.input_slices, &TileAxis::input_stride, plan.from);
   const auto to =
       plan_chunks(plan, tile.outputs, tile.output_slices, &TileAxis::output_stride, plan.to);
   if (!from || !to) return std::nullopt;

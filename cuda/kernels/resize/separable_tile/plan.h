@@ -82,7 +82,7 @@ struct Swizzle {
 struct Pass {
   int axis;
   Taps taps;
-  int inputs;  // Along the axis.
+  int inputs;                    // Along the axis.
   Digits<kMaxTileAxes> columns;  // To the source, less the position along the axis, and the target.
   FastDivisor inner, outputs;    // Columns to the next position along the axis, and positions.
   int tap_stride;
@@ -101,7 +101,7 @@ struct TilePlan {
   int window;  // Slices in registers.
   int walk;
   TileAxis walked;  // A copy of that axis, which a kernel reads with no index.
-  int walks;  // Each goes through the next images of the batch, with the same set-up.
+  int walks;        // Each goes through the next images of the batch, with the same set-up.
   Chunks from, to;
   bool has_first_pass;
   Pass first_pass, last_pass;

@@ -1,14 +1,30 @@
-// Proposes tiles: for each way to walk, a few sizes of block, each with the slice that wastes least.
+// Proposes tiles: for each way to walk, a few sizes of block, each with the slice that wastes
+// least.
+#include "kernels/resize/separable_tile/tiles.h"
+
 #include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "common/banks.h"
-#include "kernels/resize/candidate.h"
 #include "kernels/resize/separable_tile/plan.h"
 
 namespace jaxops::resize {
 namespace {
+
+// As in "box 1 w64 f20 3": the outputs along each axis, outermost first. The walk's has a w, and
+// the first pass's an f.
+std::string describe(const TilePlan& plan, const Tile& tile) {
+  using std::to_string;
+  std::string name = "box";
+  for (int a = plan.axis_count; a-- > 0;)
+    name += (a == tile.walk         ? " w"
+             : a == tile.first_pass ? " f"
+                                    : " ") +
+            to_string(tile.outputs[a]);
+  return name + ", walks " + to_string(tile.walks) + ", chunks " + to_string(plan.from.slices) +
+         " " + to_string(plan.to.slices) + ", threads " + to_string(plan.launch.threads);
+}
 
 double growth(const Taps& taps) { return 1.0 * taps.outputs / taps.inputs; }
 
@@ -35,13 +51,12 @@ class Search {
     for (int a = 0; a < batch_; ++a) {
       if (axes_[a].taps.starts) resized.push_back(a);
     }
-    const size_t before = candidates_.size();
     for (const int walk : resized) {
       for (const bool down : {false, true}) {
         if (may_walk(walk, resized.back(), down)) propose_walk(walk, down, resized);
       }
     }
-    if (resized.size() == 1 || (resized.size() == 2 && candidates_.size() == before)) {
+    if (resized.size() == 1 || (resized.size() == 2 && candidates_.empty())) {
       propose_walk(batch_ + 1, false, resized);
       if (problem_.element != Element::kBits && growth(axes_[resized[0]].taps) < 1)
         propose_walk(batch_ + 1, true, resized);
@@ -55,7 +70,8 @@ class Search {
              : axis.taps.width > kMaxWindow)
       return false;
     // Each form has more to do per slice on its shorter side.
-    if (down ? growth(axis.taps) > 1.3 : growth(axis.taps) < 0.6 && problem_.element != Element::kBits) return false;
+    if (down && growth(axis.taps) > 1.3) return false;
+    if (!down && growth(axis.taps) < 0.6 && problem_.element != Element::kBits) return false;
     const int64_t whole_bytes =
         std::max(axis.taps.inputs * axis.input_stride, axis.taps.outputs * axis.output_stride);
     const double change = std::abs(std::log(growth(axis.taps)));
@@ -89,14 +105,16 @@ class Search {
     slice.output_row = axes_[0].output_stride;
     for (int a = 0; a <= batch_; ++a) {
       const TileAxis& axis = axes_[a];
-      const int outputs = a == tile.walk ? std::min(axis.taps.outputs, tile.down ? 8 : 32) : tile.outputs[a];
+      const int outputs =
+          a == tile.walk ? std::min(axis.taps.outputs, tile.down ? 8 : 32) : tile.outputs[a];
       const int inputs = box_inputs(axis.taps, outputs);
       if (slice.input_row == axis.input_stride) slice.input_row *= inputs;
       if (slice.output_row == axis.output_stride) slice.output_row *= outputs;
       if (a == tile.walk) continue;
       slice.inputs = std::min(slice.inputs * inputs, kMaxIndex);
       slice.outputs = std::min(slice.outputs * outputs, kMaxIndex);
-      slice.between = std::min(slice.between * (a == tile.first_pass ? outputs : inputs), kMaxIndex);
+      slice.between =
+          std::min(slice.between * (a == tile.first_pass ? outputs : inputs), kMaxIndex);
       slice.tiles *= ceil_div(axis.taps.outputs, outputs);
     }
     if (tile.first_pass < 0) slice.between = 0;
@@ -149,7 +167,9 @@ class Search {
       if (a <= 1 && round_up(outputs, unit) <= fitting) outputs = round_up(outputs, unit);
       grow(tile, a + 1);
       outputs = even;
-      if (is_last || (a < 2 && a != tile.first_pass && outputs * axes_[a].output_stride < kSectorBytes)) break;
+      if (is_last ||
+          (a < 2 && a != tile.first_pass && outputs * axes_[a].output_stride < kSectorBytes))
+        break;
     }
     outputs = 1;
   }
@@ -157,7 +177,8 @@ class Search {
   // The slices of a chunk: all of them if they are few enough, since images then join up.
   int chunk_slices(int all, int64_t slice_bytes, int aimed_bytes, int unit) const {
     if (all * slice_bytes <= aimed_bytes * 1.5) return all;
-    return round_up(even_part(all, std::max<int64_t>(unit, aimed_bytes / slice_bytes / unit * unit)), unit);
+    return round_up(
+        even_part(all, std::max<int64_t>(unit, aimed_bytes / slice_bytes / unit * unit)), unit);
   }
 
   // Chooses the chunks, and how far a block walks.
@@ -167,24 +188,34 @@ class Search {
     const int64_t output_bytes = slice.outputs * axes_[0].output_stride;
     const int threads = round_up(ceil_div(tile.down ? slice.inputs : slice.outputs, quad_), kWarp);
     const int walks_at_most = axes_[batch_].taps.outputs / tile.outputs[batch_];
-    std::string previous;
     for (const int thread_bytes : {64, 160}) {
       const int aimed = thread_bytes * threads;
       for (const int steps : {16, 64, 192}) {
         if (tile.walk > batch_) {
-          const int slices = chunk_slices(walks_at_most, std::max(input_bytes, output_bytes), aimed, quad_);
-          tile.outputs[tile.walk] = tile.input_slices = tile.output_slices = std::min(slices, walks_at_most);
+          const int slices =
+              chunk_slices(walks_at_most, std::max(input_bytes, output_bytes), aimed, quad_);
+          tile.outputs[tile.walk] = tile.input_slices = tile.output_slices =
+              std::min(slices, walks_at_most);
           tile.walks = std::clamp(steps / slices, 1, walks_at_most / tile.input_slices);
         } else {
           const Taps& taps = axes_[tile.walk].taps;
           const int halo = taps.width;
-          const int most = tile.down ? std::max(1, taps.outputs_within(std::min(kMaxSummedTaps, steps + 2 * halo))) : steps;
+          const int most =
+              tile.down
+                  ? std::max(1, taps.outputs_within(std::min(kMaxSummedTaps, steps + 2 * halo)))
+                  : steps;
           int& outputs = tile.outputs[tile.walk] = even_part(taps.outputs, most);
-          if (tile.down && most >= quad_) outputs = std::min<int64_t>(taps.outputs, round_up(outputs, quad_));
+          if (tile.down && most >= quad_)
+            outputs = std::min<int64_t>(taps.outputs, round_up(outputs, quad_));
           const int inputs = box_inputs(taps, outputs);
           tile.walks = std::clamp(steps / std::max(inputs, outputs), 1, walks_at_most);
-          tile.input_slices = chunk_slices(inputs, input_bytes, tile.down || inputs * input_bytes < aimed ? aimed : aimed / 3, tile.down ? 1 : quad_);
-          tile.output_slices = chunk_slices(outputs, output_bytes, tile.down && outputs * output_bytes > aimed ? aimed / 3 : aimed, tile.down ? quad_ : 1);
+          tile.input_slices = chunk_slices(
+              inputs, input_bytes, tile.down || inputs * input_bytes < aimed ? aimed : aimed / 3,
+              tile.down ? 1 : quad_);
+          tile.output_slices =
+              chunk_slices(outputs, output_bytes,
+                           tile.down && outputs * output_bytes > aimed ? aimed / 3 : aimed,
+                           tile.down ? quad_ : 1);
         }
         add(tile, steps == 16);
       }
@@ -223,14 +254,11 @@ class Search {
       if (plan->has_first_pass) tile.first_swizzle = best_swizzle(*plan, plan->first_pass);
       tile.last_swizzle = best_swizzle(*plan, plan->last_pass);
     }
-    std::string name = "box";
-    for (int a = plan->axis_count; a-- > 0;)
-      name += (a == tile.walk ? " w" : a == tile.first_pass ? " f" : " ") + std::to_string(tile.outputs[a]);
-    name += " walks " + std::to_string(tile.walks) + " chunks " + std::to_string(plan->from.slices) +
-            " " + std::to_string(plan->to.slices) + " threads " + std::to_string(plan->launch.threads) + " shared " + std::to_string(plan->launch.shared_bytes);
-    const char* kernel = tile.down ? "tile_down" : "tile_up";
-    for (const Candidate& c : candidates_) if (c.tile == name && c.kernel == kernel) return;
-    candidates_.push_back({kernel, name, [tile](const Problem& problem, cudaStream_t stream) {
+    const Choice choice{tile.down ? "tile_down" : "tile_up", describe(*plan, tile)};
+    for (const Candidate& other : candidates_) {
+      if (other.choice.kernel == choice.kernel && other.choice.tile == choice.tile) return;
+    }
+    candidates_.push_back({choice, [tile, problem = problem_](cudaStream_t stream) {
                              return (tile.down ? launch_tile_down : launch_tile_up)(
                                  *plan_tile(problem, tile), stream);
                            }});
@@ -248,11 +276,19 @@ class Search {
 
 }  // namespace
 
-void propose_tiles(const Problem& problem, const DeviceLimits& device, Candidates& candidates) {
-  if (!on_vectors(problem.input, problem.output)) return;
-  for (int i = 0; i < problem.axis_count; ++i)
-    if (problem.axes[i].taps.width > kMaxSummedTaps) return;
+Candidates propose_tiles(Problem problem, const DeviceLimits& device) {
+  if (!on_vectors(problem.input, problem.output)) return {};
+  for (int i = 0; i < problem.axis_count; ++i) {
+    if (problem.axes[i].taps.width > kMaxSummedTaps) return {};
+  }
+  // These kernels take their input's type, and leave the result's to the epilogue.
+  if (problem.stage == Stage::kLast) {
+    problem.element = Element::kFloat32;
+    problem.element_bytes = sizeof(float);
+  }
+  Candidates candidates;
   Search(problem, device, candidates).propose();
+  return candidates;
 }
 
 }  // namespace jaxops::resize

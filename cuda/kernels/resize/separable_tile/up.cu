@@ -39,7 +39,8 @@ class OwnColumns {
       if (reloads) {
 #pragma unroll
         for (int i = 0; i < N; ++i)
-          weights_[i] = first_weights<Sum<T>, kTaps>(taps_, first / kTaps * taps_.stored + entry_[i]);
+          weights_[i] =
+              first_weights<Sum<T>, kTaps>(taps_, first / kTaps * taps_.stored + entry_[i]);
       }
 #pragma unroll
       for (int k = 0; k < kTaps; ++k, source += pass_.tap_stride) {
@@ -68,12 +69,15 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
   ChunkLoader loader(plan, origin);
   ChunkStorer storer(plan, origin);
   const TileAxis& axis = plan.walked;
-  Steps<T, kWindow> steps(plan, {axis.taps, origin.walk.output, axis.outputs, origin.walk.input,
-                                 axis.inputs, axis.taps.width - 1, kWindow - 1, plan.to.slices, true});
+  Steps<T, kWindow> steps(
+      plan, {axis.taps, origin.walk.output, axis.outputs, origin.walk.input, axis.inputs,
+             axis.taps.width - 1, kWindow - 1, plan.to.slices, true});
   if (plan.has_first_pass) list_columns(plan.first_pass, origin.first_pass);
   OwnColumns<T, kTaps> columns(plan, origin.last_pass);
 
-  const auto read_chunk = [&](uint32_t address) { return gather_quad<T>(address, plan.from.pitch); };
+  const auto read_chunk = [&](uint32_t address) {
+    return gather_quad<T>(address, plan.from.pitch);
+  };
   const auto read_quad = [](uint32_t address) { return *at_shared<Quad<T>>(address); };
   W window[kWindow - 1 + N][N] = {};  // [slice][column]
   uint32_t source, target = storer.address();
@@ -91,9 +95,8 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
       Quad<T> sums[N] = {};
       if (plan.has_first_pass) {
         const uint32_t between = shared_address(plan.between_start);
-        run_pass<T>(plan.first_pass, source, read_chunk, [&](int at, const Quad<T>& quad) {
-          *at_shared<Quad<T>>(between + at) = quad;
-        });
+        run_pass<T>(plan.first_pass, source, read_chunk,
+                    [&](int at, const Quad<T>& quad) { *at_shared<Quad<T>>(between + at) = quad; });
         __syncthreads();
         columns.sum(between, read_quad, sums);
       } else {
@@ -115,7 +118,8 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
             if (k >= kWindow - kLanczos3Taps || axis.taps.width > kLanczos3Taps)
               add_tap<T, N>(results, weights[k], window[s + k]);
           }
-          writer.template stage_apart<N>(results, N, [&](int i) { return target + columns.target(i); });
+          writer.template stage_apart<N>(results, N,
+                                         [&](int i) { return target + columns.target(i); });
           target += plan.to.pitch;
         });
       };
@@ -141,7 +145,8 @@ cudaError_t launch_tile_up(const TilePlan& plan, cudaStream_t stream) {
     using T = typename decltype(type)::type;
     return with_constant<1, 2, 4, kMaxWindow>(plan.window, [&](auto window) {
       constexpr int kWindow = decltype(window)::value;
-      return launch(tile_up<T, kWindow == 2 ? 2 : kTapGroup, kWindow>, plan.launch, stream, plan);
+      return launch(tile_up < T, kWindow == 2 ? 2 : kTapGroup, kWindow >, plan.launch, stream,
+                    plan);
     });
   });
 }

@@ -1,5 +1,6 @@
 // The walk takes a step for each slice on its longer side. A thread holds a window of slices of the
-// shorter side in registers, and moves it on by a quad at a time, so that its indices are constants.
+// shorter side in registers, and moves it on by a quad at a time, so that its indices are
+// constants.
 #pragma once
 
 #include "kernels/resize/separable_tile/passes.cuh"

@@ -1,4 +1,4 @@
-// Converts, rounds and stores the sums of every kernel.
+// Converts, rounds and stores finished sums.
 #pragma once
 
 #include "kernels/resize/shared/epilogue.h"
@@ -6,32 +6,13 @@
 
 namespace jaxops::resize {
 
-// The ways to write N sums as elements of type Out.
+// Writes N sums as elements of type Out.
 template <class Out>
 struct Writer {
-  static constexpr int kBytes = sizeof(Out);
-  using Word = Bits<kBytes>;
+  using Word = Bits<sizeof(Out)>;
 
-  // Adjacent, at an address that is a multiple of their size or of a vector's.
-  template <int N>
-  __device__ static void store_adjacent(const Sum<Out>* sums, char* address) {
-    constexpr int kPerStore = std::min(N, kVectorBytes / kBytes);
-#pragma unroll
-    for (int i = 0; i < N; i += kPerStore)
-      store_pack(reinterpret_cast<Word*>(address) + i, words_of<kPerStore>(sums + i));
-  }
-
-  // The first `count`, each at address_of(i).
-  template <int N, class AddressOf>
-  __device__ static void store_apart(const Sum<Out>* sums, int count, AddressOf address_of) {
-    const Pack<Word, N> words = words_of<N>(sums);
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      if (i < count) store_streaming(reinterpret_cast<Word*>(address_of(i)), words.at[i]);
-    }
-  }
-
-  // The same in shared memory, from where store_rows takes them in whole vectors.
+  // Puts the first `count` at address_of(i) in shared memory, from where store_rows takes them in
+  // whole vectors.
   template <int N, class AddressOf>
   __device__ static void stage_apart(const Sum<Out>* sums, int count, AddressOf address_of) {
     const Pack<Word, N> words = words_of<N>(sums);

@@ -1,0 +1,36 @@
+"""Shows and forces the choice of CUDA kernel. Not public: the kernels change between releases."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxops._core import extension
+
+
+class Choice(NamedTuple):
+    kernel: str
+    tile: str
+
+
+class Launch(NamedTuple):
+    kernel: str
+    tile: str
+    # All that could have run, as far as the forced names allow.
+    offered: list[Choice]
+
+
+@contextlib.contextmanager
+def watch_kernels(kernel: str = "", tile: str = "") -> Iterator[list[Launch]]:
+    """Gives a list, which holds the block's launches once it ends. A name forces that choice.
+
+    The choice is made when a program runs, in any thread, so wait for results inside the block.
+    A CUDA graph keeps the kernel that it captured, and its replays are not listed.
+    """
+    watch = extension.module().watch_resizes
+    launches: list[Launch] = []
+    watch((kernel, tile))
+    try:
+        yield launches
+    finally:
+        for chosen, offered in watch(None):
+            launches.append(Launch(chosen[0], chosen[1], [Choice(*each) for each in offered]))
