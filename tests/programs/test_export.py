@@ -7,6 +7,7 @@ from jax.sharding import AxisType, NamedSharding
 
 import jaxops
 from jaxops import compat
+from tests import emulator
 from tests.core.ops import OPS, SHAPE, every_op, one_of_each_family, with_gradient
 from tests.core.test_meshes import assert_close, collectives
 from tests.programs import stored
@@ -28,8 +29,8 @@ def exportable(request):
     return request.getfixturevalue(request.param)
 
 
-def test_every_target_has_an_artifact():
-    assert set(stored.PROGRAMS) == set(extension.module().handlers())
+def test_every_target_has_an_artifact(emulated):
+    assert set(stored.PROGRAMS) == set(emulator.load().handlers())
 
 
 @pytest.fixture

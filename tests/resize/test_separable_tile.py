@@ -16,7 +16,7 @@ CASES = {
     "two taps": ((2, 19, 67, 3), (2, 70, 151, 3), "linear"),
     "four taps, many planes": ((37, 5, 7, 1), (37, 13, 11, 1), "cubic"),
     "ten taps": ((1, 12, 21, 5), (1, 37, 65, 5), "lanczos5"),
-    "one axis": ((53, 23, 3), (53, 61, 3), "cubic"),
+    "one axis": ((53, 41, 3), (53, 101, 3), "cubic"),
     "a volume": ((2, 5, 7, 10, 3), (2, 11, 15, 22, 3), "cubic"),
 }
 
