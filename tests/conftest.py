@@ -68,6 +68,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    """Lets `-k 'not emulated'` leave out every test that would build the emulator."""
+    if "emulated" in getattr(item, "fixturenames", ()):
+        item.extra_keyword_matches.add("emulated")
+
+
 def pytest_collection_finish():
     jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
     # Tracing makes many objects that live briefly, and each collection would visit every module.

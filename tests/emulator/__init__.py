@@ -14,7 +14,6 @@ from importlib import metadata
 from pathlib import Path
 
 import jax
-import nanobind
 
 HERE = Path(__file__).parent
 BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
@@ -35,6 +34,8 @@ def cuda_headers():
 
 def _folders():
     """Of the libraries that the extension is built from, as make's variables."""
+    import nanobind  # Only the dev extra has it, and other environments import this module too.
+
     sources = Path(nanobind.source_dir())
     includes = [
         cuda_headers(),
