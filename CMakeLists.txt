@@ -59,18 +59,9 @@ if(NOT XLA_FFI_INCLUDE_DIR)
   set(XLA_FFI_INCLUDE_DIR "${jaxlib_dir}/include")
 endif()
 
-# Toolkits before 13.1 bring a CCCL without cuda::fast_mod_div.
-if(NOT CCCL_INCLUDE_DIR)
-  execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c
-            "import importlib.metadata as m; print(m.distribution('nvidia-cuda-cccl').locate_file(''))"
-    OUTPUT_VARIABLE packages_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(CCCL_INCLUDE_DIR "${packages_dir}/nvidia/cu13/include/cccl")
-endif()
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.cc cuda/*.cu)
 nanobind_add_module(_cuda STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-target_include_directories(_cuda PRIVATE cuda "${CCCL_INCLUDE_DIR}")
+target_include_directories(_cuda PRIVATE cuda)
 target_include_directories(_cuda SYSTEM PRIVATE "${XLA_FFI_INCLUDE_DIR}")
 target_compile_features(_cuda PRIVATE cxx_std_17 cuda_std_17)
 target_compile_options(_cuda PRIVATE

@@ -1,8 +1,7 @@
 # The CUDA sources as a CPU library. This folder's headers take precedence over theirs.
 SOURCES := emulator.cc $(shell find ../../cuda -name '*.cc' -o -name '*.cu')
 OBJECTS := $(addprefix $(BUILD)/,$(addsuffix .o,$(subst ../,,$(SOURCES))))
-FLAGS := -std=c++17 -O1 -fPIC -fno-strict-aliasing -I. -I../../cuda \
-  -I$(CCCL) -DCCCL_ENABLE_HOST_ASSERTIONS $(addprefix -isystem ,$(INCLUDES))
+FLAGS := -std=c++17 -O1 -fPIC -fno-strict-aliasing -I. -I../../cuda $(addprefix -isystem ,$(INCLUDES))
 
 $(BUILD)/emulator.so: $(OBJECTS) $(BUILD)/nanobind.o
 	$(CXX) -shared $^ -ldl -o $@

@@ -10,7 +10,6 @@ import shlex
 import shutil
 import subprocess
 import sysconfig
-from importlib import metadata
 from pathlib import Path
 
 import jax
@@ -44,8 +43,7 @@ def _folders():
         sources.parent / "ext" / "robin_map" / "include",
         sysconfig.get_path("include"),
     ]
-    cccl = metadata.distribution("nvidia-cuda-cccl").locate_file("nvidia/cu13/include/cccl")
-    return [f"INCLUDES={' '.join(map(str, includes))}", f"CCCL={cccl}", f"NANOBIND={sources}"]
+    return [f"INCLUDES={' '.join(map(str, includes))}", f"NANOBIND={sources}"]
 
 
 @functools.cache

@@ -196,7 +196,7 @@ __global__ void __launch_bounds__(kThreads)
     const auto& digit = plan.digits[d];
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      const auto [place, below] = digit.stride.divide(max(rest[i], 0));
+      const auto [place, below] = digit.stride.divide(rest[i]);
       offsets[i] += place * digit.element_stride;
       rest[i] = below;
       lands[i] &= place < digit.places;

@@ -35,7 +35,9 @@ class Tile {
   }
 
   // In memory's order.
-  __device__ In* staged() const { return at_shared<In>(aligned_as(input(), shared_address(0))); }
+  __device__ In* staged() const {
+    return reinterpret_cast<In*>(shared_memory() + aligned_as(input(), 0));
+  }
 
   // A barrier must follow.
   __device__ void load() const {
@@ -50,10 +52,23 @@ class Tile {
   // For bools, `before_runs` has the count before each thread's run.
   __device__ void store(const Total<T>* before_runs) const {
     const Problem& p = plan_.problem;
-    store_rows<sizeof(T)>(trimmed<T>(plan_.stores), rows_of<T>(),
-                          static_cast<char*>(p.output) + origin_ * sizeof(T),
-                          Results{*this, staged(), before_runs},
-                          {first_column > 0, first_column + columns < p.inner});
+    char* const output = static_cast<char*>(p.output) + origin_ * sizeof(T);
+    const Results results{*this, staged(), before_runs};
+    const Neighbours neighbours{first_column > 0, first_column + columns < p.inner};
+    if (plan_.on_vectors)
+      return store_rows<sizeof(T)>(trimmed<T>(plan_.stores), rows_of<T>(), output, results,
+                                   neighbours);
+
+    // The staged rows are aligned as the input's, and so perhaps not as the result's.
+    using Word = Bits<sizeof(T)>;
+    const int owned = neighbours.after ? plan_.spacing : columns;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < rows * plan_.width.value(); i += blockDim.x) {
+      const auto [row, column] = plan_.width.divide(i);
+      if (column >= owned) continue;
+      reinterpret_cast<Word*>(output)[row * p.inner + column] =
+          results.template read<Word>((row * plan_.pitch.value() + column) * sizeof(T));
+    }
   }
 
  private:
@@ -67,13 +82,8 @@ class Tile {
     __device__ Word read(unsigned offset) const {
       constexpr int N = sizeof(Word) / sizeof(T);
       const int place = offset / sizeof(T);
-      Pack<In, N> values;
-      if (tile.plan_.on_vectors) {
-        values =
-            bit_cast<Pack<In, N>>(*reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place));
-      } else {
-        memcpy(&values, staged + place, sizeof(values));
-      }
+      const auto values =
+          bit_cast<Pack<In, N>>(*reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place));
       if constexpr (std::is_same_v<In, T>) {
         return bit_cast<Word>(values);
       } else {
