@@ -82,11 +82,12 @@ class Tile {
     __device__ Word read(unsigned offset) const {
       constexpr int N = sizeof(Word) / sizeof(T);
       const int place = offset / sizeof(T);
-      const auto values =
-          bit_cast<Pack<In, N>>(*reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place));
+      // A copy, since bit_cast would read shared memory byte by byte.
+      const auto word = *reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place);
       if constexpr (std::is_same_v<In, T>) {
-        return bit_cast<Word>(values);
+        return word;
       } else {
+        const auto values = bit_cast<Pack<In, N>>(word);
         const int first_run = tile.run_of(place);
         Pack<T, N> counts;
 #pragma unroll
