@@ -36,7 +36,8 @@ __device__ inline void for_first_vectors(const RowCopy& copy, const char* global
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     const auto [index, thread] = copy.row_threads.divide(i);
     const auto row = row_at(index);
-    const int lead = reinterpret_cast<uintptr_t>(global + row.from) & (copy.alignment - 1);
+    // Starting on a sector, no two requests share one.
+    const int lead = reinterpret_cast<uintptr_t>(global + row.from) & (kSectorBytes - 1);
     visit(row, thread * kVectorBytes - lead);
   }
 }
@@ -78,29 +79,17 @@ __device__ inline void load_rows(const RowCopy& copy, const RowAt& row_at, const
   commit_copies();
 }
 
-// What store_rows writes, unless the caller computes it on the way.
-struct StagedRows {
-  uint32_t shared;
-
-  template <class Word>
-  __device__ Word read(int offset) const {
-    return *at_shared<Word>(shared + offset);
-  }
-};
-
 // Bytes `first` up to `end` of a vector, in pieces that grow from kBytes and then shrink.
-template <int kBytes, class Source>
-__device__ inline void store_part(char* target, const Source& source, int offset, int& first,
-                                  int end) {
+template <int kBytes>
+__device__ inline void store_part(char* target, uint32_t shared, int& first, int end) {
   if constexpr (kBytes < kVectorBytes) {
     using Word = Bits<kBytes>;
     const auto store = [&] {
-      store_streaming(reinterpret_cast<Word*>(target + first),
-                      source.template read<Word>(offset + first));
+      store_streaming(reinterpret_cast<Word*>(target + first), *at_shared<Word>(shared + first));
       first += kBytes;
     };
     if (first & kBytes && first + kBytes <= end) store();
-    store_part<2 * kBytes>(target, source, offset, first, end);
+    store_part<2 * kBytes>(target, shared, first, end);
     if (first + kBytes <= end) store();
   }
 }
@@ -111,9 +100,9 @@ struct Neighbours {
 };
 
 // Whole vectors go first, and then the ends of each row, in pieces of kUnitBytes or more.
-template <int kUnitBytes, class RowAt, class Source>
+template <int kUnitBytes, class RowAt>
 __device__ inline void store_rows(const RowCopy& copy, const RowAt& row_at, char* global,
-                                  const Source& source, Neighbours neighbours = {}) {
+                                  uint32_t shared, Neighbours neighbours = {}) {
   const int turn = copy.row_threads.value() * kVectorBytes;
   const auto in_sector = [](const char* address) {
     return static_cast<int>(reinterpret_cast<uintptr_t>(address) % kSectorBytes);
@@ -126,7 +115,7 @@ __device__ inline void store_rows(const RowCopy& copy, const RowAt& row_at, char
     char* target = start + at;
 #pragma unroll 1
     for (; at <= end - kVectorBytes; at += turn, target += turn)
-      store_streaming(reinterpret_cast<uint4*>(target), source.template read<uint4>(row.to + at));
+      store_streaming(reinterpret_cast<uint4*>(target), *at_shared<uint4>(shared + row.to + at));
   });
   if (!copy.ragged && (in_sector(global) | copy.row_bytes) % kVectorBytes == 0) return;
 
@@ -141,7 +130,7 @@ __device__ inline void store_rows(const RowCopy& copy, const RowAt& row_at, char
     const int at =
         is_tail ? head + (max(0, copy.row_bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int first = max(0, -at);
-    store_part<kUnitBytes>(start + at, source, row.to + at, first,
+    store_part<kUnitBytes>(start + at, shared + row.to + at, first,
                            min(copy.row_bytes - at, kVectorBytes));
   }
 }

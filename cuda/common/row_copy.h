@@ -14,9 +14,6 @@ struct RowCopy {
   int rows, row_bytes;
   FastDivisor row_threads;  // Each takes every `row_threads`-th vector of its row.
   bool ragged;              // The rows differ in how far past a vector they start.
-  // A row's first thread starts on the last multiple of this before the row, so that no sector is
-  // split between two requests. At most 16 bytes for each of `row_threads`.
-  int alignment = kSectorBytes;
 };
 
 // Gives a row as many threads as keep the block busy in one round, but a warp if it can use one:

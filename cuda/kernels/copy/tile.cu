@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(kTileThreads) copy_tile(const __grid_constant_
   }
   __syncthreads();
 
-  store_rows<sizeof(T)>(plan.to.copy, plan.to.rows, target, StagedRows{stored}, neighbours);
+  store_rows<sizeof(T)>(plan.to.copy, plan.to.rows, target, stored, neighbours);
 }
 
 cudaError_t launch_tile(TilePlan plan, const Problem& problem, cudaStream_t stream) {

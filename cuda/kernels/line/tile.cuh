@@ -86,7 +86,7 @@ __device__ inline void store_targets(const LinePlan& plan, const Tile& tile) {
   const int64_t line_bytes = int64_t{plan.targets} * tile.pixel_bytes;
   store_rows<sizeof(T)>(copy_of(plan.target_rows, tile, tile.targets),
                         StridedRows{line_bytes, plan.target_rows.pitch}, tile.output,
-                        StagedRows{shared_address(tile.target - shared_memory())});
+                        shared_address(tile.target - shared_memory()));
 }
 
 }  // namespace jaxops::line

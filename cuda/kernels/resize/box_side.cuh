@@ -92,8 +92,7 @@ __device__ inline void store_box(const BoxSide& side, int overlapping, uint32_t 
     const int head = -reinterpret_cast<uintptr_t>(start) % kVectorBytes;
     const int at = i % 2 ? head + (max(0, bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int begin = max(0, -at);
-    store_part<1>(start + at, StagedRows{shared}, row.in_shared + at, begin,
-                  min(bytes - at, kVectorBytes));
+    store_part<1>(start + at, shared + row.in_shared + at, begin, min(bytes - at, kVectorBytes));
   }
 }
 

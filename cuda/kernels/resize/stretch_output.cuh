@@ -43,8 +43,8 @@ __device__ inline void store_held_rows(const StretchPlan& plan, const StretchTil
     const int at = i % 2 ? head + (max(0, bytes - head) & -kVectorBytes) : head - kVectorBytes;
     int begin = max(0, -at);
     store_part<sizeof(T)>(target + (int64_t{run} * plan.run_stride + at),
-                          StagedRows{shared_address(plan.held_offset + lead)}, run * pitch + at,
-                          begin, min(bytes - at, kVectorBytes));
+                          shared_address(plan.held_offset + lead + run * pitch + at), begin,
+                          min(bytes - at, kVectorBytes));
   }
 }
 

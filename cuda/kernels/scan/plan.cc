@@ -43,18 +43,18 @@ void cut_strips(TilePlan& plan, int widest) {
   plan.width = FastDivisor(plan.spacing + overlap);
 
   const int64_t row_starts = std::gcd<int64_t>(p.inner, plan.spacing);
+  const auto transfer = [&](int element_bytes, int bytes) {
+    const int elements = bytes / element_bytes;
+    const int reach = plan.width.value() + elements - std::gcd<int64_t>(row_starts, elements);
+    return Transfer{elements, FastDivisor(ceil_div(reach, elements) * bytes / kVectorBytes)};
+  };
+  plan.loads = transfer(input_bytes(p), kVectorBytes);
+  plan.stores = transfer(p.element_bytes, kSectorBytes);
   // A row is aligned in shared memory as it is in the array. Loads run over both its ends, and must
   // not meet those of the next.
   const int vector = kVectorBytes / input_bytes(p);
   const int reach = plan.width.value() + vector - std::gcd<int64_t>(row_starts, vector);
   plan.pitch = FastDivisor(reach + ((p.inner - reach) & (vector - 1)));
-}
-
-RowCopy plan_copy(const TilePlan& plan, int element_bytes) {
-  const int row_bytes = plan.width.value() * element_bytes, threads = plan.launch.threads;
-  if (plan.strips.value() == 1)
-    return {1, plan.rows * row_bytes, FastDivisor(threads), false, kLineBytes};
-  return plan_row_copy(plan.rows, row_bytes, plan.problem.inner * element_bytes, threads);
 }
 
 // In threads. A tile takes more than `aimed` if its rows need them.
@@ -69,6 +69,8 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
   plan.on_vectors = on_vectors(p.input, p.output);
   if (p.inner * fewest_groups <= size.for_whole_rows) {
     plan.width = plan.pitch = FastDivisor(plan.spacing = p.inner);
+    plan.loads.alignment = kLineBytes / input_bytes(p);
+    plan.stores.alignment = kLineBytes / p.element_bytes;
   } else {
     const bool ragged = p.inner * p.element_bytes % kSectorBytes;
     cut_strips(plan, (ragged ? size.for_ragged_strips : size.for_aligned_strips) / fewest_groups);
@@ -100,9 +102,7 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
 
   plan.launch.blocks = int64_t{plan.strips.value()} * plan.lines.value() * plan.tiles_per_line;
   plan.launch.threads = round_up(plan.groups * width, kWarp);
-  plan.loads = plan_copy(plan, input_bytes(p));
-  plan.stores = plan_copy(plan, p.element_bytes);
-  plan.sums_offset = round_up(plan.rows * row_bytes + 2 * kVectorBytes, kVectorBytes);
+  plan.sums_offset = round_up(plan.rows * row_bytes + kLineBytes + kVectorBytes, kVectorBytes);
   plan.launch.shared_bytes =
       plan.sums_offset + (2 * plan.launch.threads + (plan.tiles_per_line > 1 ? width : 0)) *
                              sum_bytes(p.element_bytes);

@@ -6,7 +6,6 @@
 
 #include "common/arithmetic.h"
 #include "common/device_limits.h"
-#include "common/row_copy.h"
 #include "kernels/scan/problem.h"
 
 namespace jaxops::scan {
@@ -42,6 +41,12 @@ constexpr int node_bytes(Element element, int element_bytes) {
   return sum_bytes(element_bytes) * (full_width ? 2 : 1);
 }
 
+// How threads share out a tile's vectors, on its way to or from shared memory.
+struct Transfer {
+  int alignment;  // In elements. A row's first thread starts on the last multiple before it.
+  FastDivisor row_vectors;  // The threads of a row of a strip.
+};
+
 struct TilePlan {
   Problem problem;
   LaunchShape launch;
@@ -49,10 +54,10 @@ struct TilePlan {
   // From one strip to the next. Where rows start within sectors it is less than `width`, so that
   // each strip can leave out the sectors that it has only part of.
   int spacing;
-  FastDivisor pitch;      // Of the rows in shared memory.
-  RowCopy loads, stores;  // Of a whole tile, which is one row unless it is a strip.
-  bool on_vectors;        // The buffers are aligned.
-  FastDivisor run_rows;   // Of one group.
+  FastDivisor pitch;  // Of the rows in shared memory.
+  Transfer loads, stores;
+  bool on_vectors;       // The buffers are aligned.
+  FastDivisor run_rows;  // Of one group.
   int groups;
   int rows;
   // Either a tile holds whole lines, or a line takes several tiles, which look back.

@@ -1,4 +1,5 @@
-// A block's share of the array, and its way to and from shared memory.
+// A block's share of the array, and its way to and from shared memory. With load_rows and
+// store_rows, 16-bit scans spill registers and lose up to 14 points of the limit on an H100.
 #pragma once
 
 #include "common/row_copy.cuh"
@@ -34,91 +35,57 @@ class Tile {
         (line * p.length + (p.reverse ? extent - passed - rows : passed)) * p.inner + first_column;
   }
 
-  // In memory's order.
+  // In memory's order. Vectors have the same alignment here as there.
   __device__ In* staged() const {
-    return reinterpret_cast<In*>(shared_memory() + aligned_as(input(), 0));
+    return reinterpret_cast<In*>(shared_memory()) + (origin_ & (plan_.loads.alignment - 1));
   }
 
-  // A barrier must follow.
+  // A barrier must follow. Loads run over the ends of rows, but stay within the array.
   __device__ void load() const {
+    constexpr int N = kVectorBytes / sizeof(In);
     const Problem& p = plan_.problem;
-    const char* const begin = static_cast<const char*>(p.input);
-    load_rows(trimmed<In>(plan_.loads), rows_of<In>(), input(),
-              aligned_as(input(), shared_address(0)),
-              {begin, begin + p.lines * p.length * p.inner * sizeof(In)});
+    const In* const input = static_cast<const In*>(p.input) + origin_;
+    const int64_t end = p.lines * p.length * p.inner - origin_;
+    for_each_vector<N>(plan_.loads, [&](int place, int64_t at, int) {
+      if (plan_.on_vectors && at + N <= end) {
+        copy_async(reinterpret_cast<uint4*>(staged() + place), input + at);
+        return;
+      }
+#pragma unroll 1
+      for (int i = 0; i < N && at + i < end; ++i) staged()[place + i] = input[at + i];
+    });
+    commit_copies();
     await_copies<0>();
   }
 
   // For bools, `before_runs` has the count before each thread's run.
   __device__ void store(const Total<T>* before_runs) const {
-    const Problem& p = plan_.problem;
-    char* const output = static_cast<char*>(p.output) + origin_ * sizeof(T);
-    const Results results{*this, staged(), before_runs};
-    const Neighbours neighbours{first_column > 0, first_column + columns < p.inner};
-    if (plan_.on_vectors)
-      return store_rows<sizeof(T)>(trimmed<T>(plan_.stores), rows_of<T>(), output, results,
-                                   neighbours);
-
-    // The staged rows are aligned as the input's, and so perhaps not as the result's.
-    using Word = Bits<sizeof(T)>;
-    const int owned = neighbours.after ? plan_.spacing : columns;
+    constexpr int N = kVectorBytes / sizeof(T), kSector = kSectorBytes / sizeof(T);
+    T* const output = static_cast<T*>(plan_.problem.output) + origin_;
+    const bool follows = first_column > 0;
+    const bool is_followed = first_column + columns < plan_.problem.inner;
+    const int size = contiguous() ? rows * columns : columns;
+    for_each_vector<N>(plan_.stores, [&](int place, int64_t at, int in_row) {
+      // A sector belongs to the strip in which it starts.
+      const int sector = in_row - (static_cast<int>(origin_ + at) & (kSector - 1));
+      if ((follows && sector < 0) || (is_followed && sector >= plan_.spacing)) return;
+      const int first = max(0, -in_row), end = min(N, size - in_row);
+      if (plan_.on_vectors && end - first == N) {
+        __stcs(reinterpret_cast<uint4*>(output + at), vector_result(place, before_runs));
+      } else if (plan_.on_vectors && sizeof(T) < 4) {
+        const int staged_at = reinterpret_cast<char*>(staged() + place) - shared_memory();
+        int first_byte = first * sizeof(T);
+        store_part<sizeof(T)>(reinterpret_cast<char*>(output + at), shared_address(staged_at),
+                              first_byte, end * sizeof(T));
+      } else {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < rows * plan_.width.value(); i += blockDim.x) {
-      const auto [row, column] = plan_.width.divide(i);
-      if (column >= owned) continue;
-      reinterpret_cast<Word*>(output)[row * p.inner + column] =
-          results.template read<Word>((row * plan_.pitch.value() + column) * sizeof(T));
-    }
+        for (int i = first; i < end; ++i) output[at + i] = element_result(place + i, before_runs);
+      }
+    });
   }
 
  private:
-  // The staged tile, as store_rows reads it.
-  struct Results {
-    const Tile& tile;
-    const In* staged;
-    const Total<T>* before_runs;
-
-    template <class Word>
-    __device__ Word read(unsigned offset) const {
-      constexpr int N = sizeof(Word) / sizeof(T);
-      const int place = offset / sizeof(T);
-      // A copy, since bit_cast would read shared memory byte by byte.
-      const auto word = *reinterpret_cast<const Bits<N * sizeof(In)>*>(staged + place);
-      if constexpr (std::is_same_v<In, T>) {
-        return word;
-      } else {
-        const auto values = bit_cast<Pack<In, N>>(word);
-        const int first_run = tile.run_of(place);
-        Pack<T, N> counts;
-#pragma unroll
-        for (int i = 0; i < N; ++i) {
-          const int run = i > 0 && tile.contiguous() ? tile.run_of(place + i) : first_run + i;
-          counts.at[i] = whole_count(values.at[i], before_runs[run]);
-        }
-        return bit_cast<Word>(counts);
-      }
-    }
-  };
-
   __device__ bool contiguous() const { return plan_.strips.value() == 1; }
-
-  __device__ const char* input() const {
-    return static_cast<const char*>(plan_.problem.input) + origin_ * sizeof(In);
-  }
-
-  // The last tile along either axis is smaller than the plan's.
-  template <class Element>
-  __device__ RowCopy trimmed(RowCopy copy) const {
-    copy.rows = contiguous() ? 1 : rows;
-    copy.row_bytes = (contiguous() ? rows : 1) * columns * sizeof(Element);
-    return copy;
-  }
-
-  template <class Element>
-  __device__ StridedRows rows_of() const {
-    constexpr int kBytes = sizeof(Element);
-    return {plan_.problem.inner * kBytes, plan_.pitch.value() * kBytes};
-  }
 
   __device__ int run_of(int place) const {
     const auto [row, column] = plan_.pitch.divide(place);
@@ -128,6 +95,61 @@ class Tile {
 
   __device__ static T whole_count(uint8_t within_run, T before_run) {
     return within_run + (within_run < kRestarted ? before_run : T{0} - kRestarted);
+  }
+
+  __device__ T element_result(int place, const Total<T>* before_runs) const {
+    if constexpr (std::is_same_v<In, T>) {
+      return staged()[place];
+    } else {
+      return whole_count(staged()[place], before_runs[run_of(place)]);
+    }
+  }
+
+  __device__ uint4 vector_result(int place, const Total<T>* before_runs) const {
+    if constexpr (std::is_same_v<In, T>) {
+      return *reinterpret_cast<const uint4*>(staged() + place);
+    } else {
+      constexpr int N = kVectorBytes / sizeof(T);
+      int runs[N] = {run_of(place)};
+      if (contiguous()) {
+#pragma unroll
+        for (int i = 1; i < N; ++i) runs[i] = run_of(place + i);
+      } else {
+#pragma unroll
+        for (int i = 1; i < N; ++i) runs[i] = runs[0] + i;
+      }
+      const uint32_t counts = *reinterpret_cast<const Bits<N>*>(staged() + place);
+      Pack<T, N> results;
+#pragma unroll
+      for (int i = 0; i < N; ++i)
+        results.at[i] = whole_count(counts >> 8 * i, before_runs[runs[i]]);
+      return bit_cast<uint4>(results);
+    }
+  }
+
+  // Calls visit(offset in the staged tile, in the array, in the row) for each aligned group of N
+  // elements that the tile touches. A contiguous tile counts as one row.
+  template <int N, class Visit>
+  __device__ void for_each_vector(const Transfer& transfer, Visit visit) const {
+    const int thread = threadIdx.x, threads = blockDim.x, mask = transfer.alignment - 1;
+    if (contiguous()) {
+      int at = thread * N - (origin_ & mask);
+      if (at <= -N) at += threads * N;
+#pragma unroll 2
+      for (; at < rows * columns; at += threads * N) visit(at, at, at);
+      return;
+    }
+    // A thread keeps to one column of vectors, which needs no division in the loop.
+    const int row_step = transfer.row_vectors.divide(threads).quotient;
+    const auto [first_row, vector] = transfer.row_vectors.divide(thread);
+    if (first_row >= row_step) return;
+#pragma unroll 2
+    for (int row = first_row; row < rows; row += row_step) {
+      const int64_t start = row * plan_.problem.inner;
+      const int in_row = vector * N - ((origin_ + start) & mask);
+      if (in_row > -N && in_row < columns)
+        visit(row * plan_.pitch.value() + in_row, start + in_row, in_row);
+    }
   }
 
   const TilePlan& plan_;

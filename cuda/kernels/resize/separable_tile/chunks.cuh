@@ -98,7 +98,7 @@ class ChunkStorer {
 
   // A barrier must come before and after.
   __device__ void store() {
-    store_rows<1>(cursor_.copy(to_), to_.rows, cursor_.address, StagedRows{address()});
+    store_rows<1>(cursor_.copy(to_), to_.rows, cursor_.address, address());
     cursor_.advance(to_);
   }
 
