@@ -154,6 +154,12 @@ __device__ inline void copy_async(uint4* shared, const void* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
 }
 
+// Through L1, for data that all blocks read. Otherwise they queue for the same lines of L2.
+__device__ inline void copy_cached_async(uint4* shared, const void* global) {
+  const uint32_t target = __cvta_generic_to_shared(shared);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(target), "l"(global) : "memory");
+}
+
 // Reads only the first `bytes` of the 16.
 __device__ inline void copy_part_async(uint4* shared, const void* global, int bytes) {
   const uint32_t target = __cvta_generic_to_shared(shared);
@@ -174,6 +180,10 @@ __device__ inline void await_copies() {
 
 __device__ inline void copy_async(uint4* shared, const void* global) {
   *shared = *static_cast<const uint4*>(global);
+}
+
+__device__ inline void copy_cached_async(uint4* shared, const void* global) {
+  copy_async(shared, global);
 }
 
 __device__ inline void copy_part_async(uint4* shared, const void* global, int bytes) {

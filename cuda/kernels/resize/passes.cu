@@ -53,7 +53,7 @@ __device__ inline void stage_bands(const BoxAxis& axis, const Pass& pass, const 
                             (group * axis.taps.stored + band.entry) * kTapGroup;
 #pragma unroll
     for (int k = 0; k < kTapGroup; k += kVectorBytes / sizeof(W))
-      copy_async(reinterpret_cast<uint4*>(staged + k), stored + k);
+      copy_cached_async(reinterpret_cast<uint4*>(staged + k), stored + k);
   }
 }
 

@@ -123,6 +123,7 @@ inline void copy_async(uint4* shared, const void* global) {
   queue_copy(shared, global, sizeof(uint4), sizeof(uint4));
 }
 
+inline void copy_cached_async(uint4* shared, const void* global) { copy_async(shared, global); }
 inline void copy_part_async(uint4* shared, const void* global, int bytes) {
   queue_copy(shared, global, bytes, sizeof(uint4));
 }
