@@ -9,7 +9,7 @@ namespace jaxops::resize {
 // Takes the walk's quads through the passes, and stages the first `slices` of the result.
 template <class T>
 __device__ inline void finish_quad(const TilePlan& plan, uint32_t target, int slices) {
-  const auto quads_of = [](const Pass& pass) {
+  const auto quads_of = [](const TilePass& pass) {
     return [&pass](uint32_t address) { return *at_shared<Quad<T>>(pass.swizzle(address)); };
   };
   uint32_t source = shared_address(plan.walked_start);

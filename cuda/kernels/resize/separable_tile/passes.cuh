@@ -20,7 +20,7 @@ __device__ inline Quad<T> gather_quad(uint32_t address, int pitch) {
   return quad;
 }
 
-__device__ inline Column column_of(const Pass& pass, Start start, int index) {
+__device__ inline Column column_of(const TilePass& pass, Start start, int index) {
   const int position = pass.outputs.divide(pass.inner.divide(index).quotient).remainder;
   const Band band = band_of(pass.taps, start.output + position);
   // The clamp matters only to a table that breaks its own description.
@@ -30,12 +30,12 @@ __device__ inline Column column_of(const Pass& pass, Start start, int index) {
           static_cast<uint16_t>(offsets.to), band.entry};
 }
 
-__device__ inline Column& listed_column(const Pass& pass, int index) {
+__device__ inline Column& listed_column(const TilePass& pass, int index) {
   return *at_shared<Column>(shared_address(pass.list_start) + index * sizeof(Column));
 }
 
 // A barrier is not needed: each thread reads only what it lists.
-__device__ inline void list_columns(const Pass& pass, Start start) {
+__device__ inline void list_columns(const TilePass& pass, Start start) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < pass.columns.size; i += blockDim.x)
     listed_column(pass, i) = column_of(pass, start, i);
@@ -43,7 +43,7 @@ __device__ inline void list_columns(const Pass& pass, Start start) {
 
 // Calls write(target, sums) for each column, with the taps that read(address) gives.
 template <class T, class Read, class Write>
-__device__ inline void run_pass(const Pass& pass, uint32_t source, Read read, Write write) {
+__device__ inline void run_pass(const TilePass& pass, uint32_t source, Read read, Write write) {
 #pragma unroll 1
   for (int i = threadIdx.x; i < pass.columns.size; i += blockDim.x) {
     const Column column = listed_column(pass, i);

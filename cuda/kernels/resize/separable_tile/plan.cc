@@ -80,9 +80,9 @@ Layout quads_of(const Lengths& lengths, int axis_count) {
   return layout;
 }
 
-Pass plan_pass(const TilePlan& plan, int axis, const Layout& source, const Layout& target,
-               Swizzle swizzle) {
-  Pass pass{axis, plan.axes[axis].taps, plan.axes[axis].inputs};
+TilePass plan_pass(const TilePlan& plan, int axis, const Layout& source, const Layout& target,
+                   Swizzle swizzle) {
+  TilePass pass{axis, plan.axes[axis].taps, plan.axes[axis].inputs};
   for (int a = 0; a < plan.axis_count; ++a) {
     if (a == axis) pass.inner = FastDivisor(pass.columns.size);
     pass.columns.push(target.lengths[a], a == axis ? 0 : source.strides[a], target.strides[a]);
@@ -127,7 +127,7 @@ bool place_in_shared_memory(TilePlan& plan) {
   plan.first_pass.list_start = reserve(between * sizeof(Column));
   plan.last_pass.list_start = reserve(plan.down * plan.last_pass.columns.size * sizeof(Column));
   plan.steps_start = reserve((plan.down ? walk.inputs : walk.outputs) *
-                             step_bytes(plan.element_bytes, plan.window));
+                             tile_step_bytes(plan.element_bytes, plan.window));
   return between * kVectorBytes <= UINT16_MAX;
 }
 

@@ -26,12 +26,12 @@ constexpr int quad_slices(int element_bytes) { return kVectorBytes / sum_bytes(e
 
 // What a thread does with one slice on the walk's longer side.
 template <class W, int kWindow>
-struct alignas(16) Step {
+struct alignas(16) TileStep {
   W weights[kWindow];  // Between it and the slices in the window.
   int next;            // The slice on the shorter side at which the next step is due.
 };
 
-constexpr int step_bytes(int element_bytes, int window) {
+constexpr int tile_step_bytes(int element_bytes, int window) {
   return round_up(window * sum_bytes(element_bytes) + sizeof(int), 16);
 }
 
@@ -79,7 +79,7 @@ struct Swizzle {
   }
 };
 
-struct Pass {
+struct TilePass {
   int axis;
   Taps taps;
   int inputs;                    // Along the axis.
@@ -104,7 +104,7 @@ struct TilePlan {
   int walks;        // Each goes through the next images of the batch, with the same set-up.
   Chunks from, to;
   bool has_first_pass;
-  Pass first_pass, last_pass;
+  TilePass first_pass, last_pass;
   Digits<kMaxTileAxes> walked_columns;  // For tile_down: `from` is in the input's chunk.
   // Bytes into shared memory: the quads that the walk finishes, and those between the passes.
   int walked_start, between_start, steps_start;

@@ -223,7 +223,7 @@ class Search {
   }
 
   // The passes through shared memory that the first warps take to read a tap.
-  static int tap_passes(const TilePlan& plan, const Pass& pass, Swizzle swizzle) {
+  static int tap_passes(const TilePlan& plan, const TilePass& pass, Swizzle swizzle) {
     const Taps& taps = plan.axes[pass.axis].taps;
     std::vector<int64_t> addresses(2 * kWarp);
     for (int lane = 0; lane < 2 * kWarp; ++lane) {
@@ -235,7 +235,7 @@ class Search {
     return bank_passes(addresses, kVectorBytes);
   }
 
-  static Swizzle best_swizzle(const TilePlan& plan, const Pass& pass) {
+  static Swizzle best_swizzle(const TilePlan& plan, const TilePass& pass) {
     Swizzle best{0, 0};
     int fewest = tap_passes(plan, pass, best);
     for (int shift = 3; shift <= 5; ++shift) {

@@ -53,7 +53,7 @@ class OwnColumns {
   }
 
  private:
-  const Pass& pass_;
+  const TilePass& pass_;
   const Taps& taps_;
   uint32_t source_[N], target_[N];
   int entry_[N];

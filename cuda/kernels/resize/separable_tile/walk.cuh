@@ -26,8 +26,8 @@ struct WalkedAxis {
 template <class T, int kWindow>
 class Steps {
   using W = Sum<T>;
-  using Listed = Step<W, kWindow>;
-  static_assert(sizeof(Listed) == step_bytes(sizeof(T), kWindow));
+  using Listed = TileStep<W, kWindow>;
+  static_assert(sizeof(Listed) == tile_step_bytes(sizeof(T), kWindow));
 
  public:
   // Lists the steps; a barrier must follow.
