@@ -14,14 +14,13 @@ namespace {
 using Names = std::pair<std::string, std::string>;
 
 nb::list watch_resizes(const std::optional<Names>& forced) {
-  const auto names = [](const Choice& c) { return nb::make_tuple(c.kernel, c.tile); };
   std::optional<Choice> choice;
   if (forced) choice = {forced->first, forced->second};
   nb::list launches;
   for (const Launch& launch : watch(choice)) {
     nb::list offered;
-    for (const Choice& each : launch.offered) offered.append(names(each));
-    launches.append(nb::make_tuple(names(launch.chosen), offered));
+    for (const Choice& each : launch) offered.append(nb::make_tuple(each.kernel, each.tile));
+    launches.append(offered);
   }
   return launches;
 }

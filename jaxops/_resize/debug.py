@@ -32,5 +32,6 @@ def watch_kernels(kernel: str = "", tile: str = "") -> Iterator[list[Launch]]:
     try:
         yield launches
     finally:
-        for chosen, offered in watch(None):
-            launches.append(Launch(chosen[0], chosen[1], [Choice(*each) for each in offered]))
+        for names in watch(None):
+            offered = [Choice(*each) for each in names]
+            launches.append(Launch(*offered[0], offered))

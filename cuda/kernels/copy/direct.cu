@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads) copy_direct(const __grid_constant__ 
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
     if (first + i * kThreads < plan.elements.size)
-      __stcs(reinterpret_cast<T*>(plan.target + offsets[i].to), values[i]);
+      store_streaming(reinterpret_cast<T*>(plan.target + offsets[i].to), values[i]);
   }
 }
 

@@ -211,7 +211,7 @@ __global__ void __launch_bounds__(kThreads)
   T* const target = static_cast<T*>(plan.target) + first;
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
-    if (first + i * kThreads < plan.size) __stcs(target + i * kThreads, values[i]);
+    if (first + i * kThreads < plan.size) store_streaming(target + i * kThreads, values[i]);
   }
 }
 

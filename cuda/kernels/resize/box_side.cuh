@@ -80,8 +80,8 @@ __device__ inline void store_box(const BoxSide& side, int overlapping, uint32_t 
     if (row.in_buffer < 0) return;
 #pragma unroll 1
     for (; at <= bytes - kVectorBytes; at += turn)
-      __stcs(reinterpret_cast<uint4*>(element_at(target, row.in_buffer + at)),
-             *at_shared<uint4>(shared + row.in_shared + at));
+      store_streaming(reinterpret_cast<uint4*>(element_at(target, row.in_buffer + at)),
+                      *at_shared<uint4>(shared + row.in_shared + at));
   });
   if (!side.ragged) return;
 #pragma unroll 1

@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(resident_shrink_threads(sizeof(T), kWalk), 1)
   for (int i = threadIdx.x; i < steps; i += blockDim.x) {
     const Band feeds = fed_by(i);
     const int tap = plan.depth_taps.divide(i).remainder;
-    const W gain = (layered ? 1 : weight_of<W>(g.depth.taps, strip.depth.entry, tap));
+    const W gain = layered ? 1 : weight_of<W>(g.depth.taps, strip.depth.entry, tap);
     const auto weights = first_weights<W, kWalk>(g.walk.transposed, feeds.entry);
 #pragma unroll
     for (int k = 0; k < kWalk; ++k) step[i].weights[k] = gain * weights.at[k];

@@ -9,7 +9,7 @@ namespace jaxops::resize {
 
 template <class T, class Care>
 __device__ inline void take(Care careful, float& sum, float weight, float value) {
-  if constexpr (kMovesBits<T>) {
+  if constexpr (kIsOpaque<T>) {
     sum = value;
   } else {
     add_term(careful, sum, weight, value);
@@ -114,8 +114,8 @@ __global__ void __launch_bounds__(kMaxStretchThreads, kAcross == 4   ? 2
             for (int k = 0; k < kWalk; ++k)
               take<T>(careful, sum, entry.weights[k], window[r + k][i]);
             T& result = *at_shared<T>(target[i] + entry.place);
-            if constexpr (kMovesBits<T>) {
-              result.bits = bit_cast<uint32_t>(sum);
+            if constexpr (kIsOpaque<T>) {
+              result.word = bit_cast<uint32_t>(sum);
             } else {
               result = round_to<T, 1>(&sum).at[0];
             }
@@ -146,7 +146,8 @@ cudaError_t launch_stretch(const StretchPlan& plan, cudaStream_t stream) {
   const Geometry& g = plan.geometry;
   if (g.element == Element::kBits) {
     return with_bits<1, 2>(g.element_bytes, [&](auto type) {
-      return launch(stretch<Moved<typename decltype(type)::type>, 1, 1>, plan.launch, stream, plan);
+      return launch(stretch<Opaque<typename decltype(type)::type>, 1, 1>, plan.launch, stream,
+                    plan);
     });
   }
   return with_number(g.element, [&](auto type) {

@@ -7,17 +7,8 @@ namespace jaxops::resize {
 
 using Quad = Pack<float, kQuadRows>;
 
-// An element of a nearest resize. It travels in the bits of a float, and meets no arithmetic.
-template <class Word>
-struct Moved {
-  Word bits;
-};
 template <class T>
-constexpr bool kMovesBits = false;
-template <class Word>
-constexpr bool kMovesBits<Moved<Word>> = true;
-template <class T>
-constexpr bool kHasNaN = !kMovesBits<T> && !std::is_integral_v<T>;
+constexpr bool kHasNaN = !kIsOpaque<T> && !std::is_integral_v<T>;
 
 template <class T>
 __device__ inline Pack<T, kStagedRows> read_vectors(const T (&values)[kStagedRows]) {
@@ -99,8 +90,8 @@ class StagedSums {
       for (int i = 0; i < kColumns * kStagedRows; ++i) {
         const int c = i / kStagedRows, r = i % kStagedRows;
         float& sum = sums_[c][r / kQuadRows].at[r % kQuadRows];
-        if constexpr (kMovesBits<T>) {
-          sum = bit_cast<float>(uint32_t{loaded[t][c][r].at[0].bits});
+        if constexpr (kIsOpaque<T>) {
+          sum = bit_cast<float>(uint32_t{loaded[t][c][r].at[0].word});
         } else {
           float value;
           widen(loaded[t][c][r], &value);

@@ -33,7 +33,7 @@ __device__ inline void store_held_rows(const StretchPlan& plan, const StretchTil
     }
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
-      if (at <= bytes - v * kWarpBytes - kVectorBytes) __stcs(to + v * kWarp, loaded[v]);
+      if (at <= bytes - v * kWarpBytes - kVectorBytes) store_streaming(to + v * kWarp, loaded[v]);
     }
   }
   if ((lead | pitch | bytes) % kVectorBytes == 0) return;

@@ -5,16 +5,6 @@
 
 namespace jaxops::resize {
 
-// A careful sum skips zero weights, which would spread NaN and infinity.
-template <bool kCareful, class W>
-__device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
-  if constexpr (kCareful) {
-    add_unless_zero(sum, weight, value);
-  } else {
-    sum = fma(weight, value, sum);
-  }
-}
-
 // A block's share of the output, and the input that it needs.
 template <class T>
 struct StretchTile {

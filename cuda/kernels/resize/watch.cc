@@ -33,9 +33,9 @@ cudaError_t launch_watched(const Choice& forced, const Candidates& candidates,
   const auto first = std::find_if(candidates.begin(), candidates.end(), is_allowed);
   if (first == candidates.end()) return cudaErrorNotSupported;
 
-  Launch launch{first->choice};
+  Launch launch;
   for (const Candidate& candidate : candidates) {
-    if (is_allowed(candidate)) launch.offered.push_back(candidate.choice);
+    if (is_allowed(candidate)) launch.push_back(candidate.choice);
   }
   const std::lock_guard lock(mutex);
   launches.push_back(std::move(launch));

@@ -7,10 +7,8 @@
 
 namespace jaxops::resize {
 
-struct Launch {
-  Choice chosen;
-  std::vector<Choice> offered;  // All that could have run, as far as the forced choice allows.
-};
+// All that could have run, as far as the forced choice allows. The first did.
+using Launch = std::vector<Choice>;
 
 // Launches are recorded while a choice is set, in which an empty name allows any. Returns those
 // since the last call.

@@ -71,7 +71,7 @@ class Tile {
       if ((follows && sector < 0) || (is_followed && sector >= plan_.spacing)) return;
       const int first = max(0, -in_row), end = min(N, size - in_row);
       if (plan_.on_vectors && end - first == N) {
-        __stcs(reinterpret_cast<uint4*>(output + at), vector_result(place, before_runs));
+        store_streaming(reinterpret_cast<uint4*>(output + at), vector_result(place, before_runs));
       } else if (plan_.on_vectors && sizeof(T) < 4) {
         const int staged_at = reinterpret_cast<char*>(staged() + place) - shared_memory();
         int first_byte = first * sizeof(T);

@@ -27,18 +27,26 @@ __device__ inline Sum<T> as_sum(T element) {
   return value;
 }
 
-// For values that came from elements of type T. A zero weight is no tap: multiplying by it would
-// spread NaN and infinity.
+// A zero weight is no tap: multiplying by it would spread NaN and infinity. With kCareful it
+// cannot.
+template <bool kCareful, class W>
+__device__ inline void add_term(std::bool_constant<kCareful>, W& sum, W weight, W value) {
+  if constexpr (kCareful) {
+    add_unless_zero(sum, weight, value);
+  } else {
+    sum = fma(weight, value, sum);
+  }
+}
+
+// For values that came from elements of type T. Careful where T has NaN.
 template <class T, int N>
 __device__ inline void add_tap(Sum<T>* sums, Sum<T> weight, const Sum<T>* values) {
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     if constexpr (kIsOpaque<T>) {
       sums[i] = values[i];
-    } else if constexpr (std::is_integral_v<T>) {
-      sums[i] = fma(weight, values[i], sums[i]);
     } else {
-      add_unless_zero(sums[i], weight, values[i]);
+      add_term(std::bool_constant<!std::is_integral_v<T>>{}, sums[i], weight, values[i]);
     }
   }
 }
