@@ -36,16 +36,20 @@ class _Slide(NamedTuple):
         return (self.window - 1) * self.dilation + 1 if self.window else 0
 
 
-def _distances(name: str, value: Any, count: int) -> tuple[int, ...]:
-    given = integer_tuple(name, value)
-    if any(each < 1 for each in given):
-        raise ValueError(f"{name}={value} is not usable. Use whole numbers of 1 or more.")
+def _one_for_each(name: str, value: Any, given: tuple[int, ...], count: int) -> tuple[int, ...]:
     if len(given) not in (1, count):
         raise ValueError(
             f"{name}={value} does not match the {count} axes that the windows slide along. "
             f"Give one {name} for each axis, or one for all."
         )
     return given * count if len(given) == 1 else given
+
+
+def _distances(name: str, value: Any, count: int) -> tuple[int, ...]:
+    given = integer_tuple(name, value)
+    if any(each < 1 for each in given):
+        raise ValueError(f"{name}={value} is not usable. Use whole numbers of 1 or more.")
+    return _one_for_each(name, value, given, count)
 
 
 def _slides(axes: Sequence[int], windows: Sequence[int], step: Any, dilation: Any) -> list[_Slide]:
@@ -125,13 +129,8 @@ def _covered_shape(positions: Sequence[int], slides: Sequence[_Slide], length: A
         shape[slide.axis] = (count - 1) * slide.step + slide.span if count else 0
     if length is None:
         return shape
-    wanted = lengths("length", length)
-    if len(wanted) not in (1, len(slides)):
-        raise ValueError(
-            f"length={length} does not match the {len(slides)} axes that the windows slide along. "
-            "Give one length for each axis, or one for all."
-        )
-    for slide, each in zip(slides, wanted * len(slides), strict=False):
+    wanted = _one_for_each("length", length, lengths("length", length), len(slides))
+    for slide, each in zip(slides, wanted, strict=True):
         if each < shape[slide.axis]:
             raise ValueError(
                 f"length={length} is too short: the windows cover {shape[slide.axis]} elements of "

@@ -1,9 +1,9 @@
 """The XLA back end."""
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 
+from jaxops._core.constants import pad_axis
 from jaxops._core.dtypes import widened
 from jaxops._scan.plan import ScanPlan
 
@@ -13,7 +13,6 @@ def cumsum(x: jax.Array, plan: ScanPlan) -> jax.Array:
     x = lax.optimization_barrier(x)
     if plan.exclusive:
         # A shift, not `inclusive - x`, which turns infinities into NaN and loses small terms.
-        shift = (-1, 1, 0) if plan.reverse else (1, -1, 0)
-        padding = [shift if axis == plan.axis else (0, 0, 0) for axis in range(x.ndim)]
-        x = lax.pad(x, jnp.zeros((), x.dtype), padding)
+        shift = -1 if plan.reverse else 1
+        x = pad_axis(x, plan.axis, shift, -shift)
     return widened(lambda x: lax.cumsum(x, plan.axis, plan.reverse), x, plan.dtype)
