@@ -8,7 +8,7 @@ from jaxops._resize import cuda, cuda_line
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from tests import reference
 from tests.reference import random
-from tests.resize.choices import forcing
+from tests.resize.choices import choosing, forcing
 from tests.resize.test_tables import like_torch
 
 X = random((4, 6), "float32")
@@ -109,7 +109,7 @@ def test_each_kernel_of_a_stage(kernels, narrow, kernel, is_last, shape, size):
     operands, attributes = cuda.pack(ResizePlan.of(axes), x.dtype)
     result = jax.ShapeDtypeStruct(expected.shape, result_dtype)
     ffi_call = jax.ffi.ffi_call(cuda.STAGE_TARGET, result)
-    with forcing(kernel):
+    with (forcing if kernel.startswith("tile_") else choosing)(kernel):
         y = kernels(lambda x: ffi_call(x, *operands, **attributes), x)
     reference.assert_rounded_once(y, expected, result_dtype)
 

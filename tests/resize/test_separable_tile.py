@@ -8,9 +8,10 @@ import pytest
 
 from jaxops._resize.debug import watch_kernels
 from tests import emulator, reference
+from tests.resize import frameworks
 from tests.resize.choices import forcing
+from tests.resize.test_kernels import DTYPES, apply_matrices
 
-DTYPES = ["uint8", *reference.FLOATS]
 # The smaller shape, the larger, and the method. Rows are ragged, and last tiles move back.
 CASES = {
     "two taps": ((2, 19, 67, 3), (2, 70, 151, 3), "linear"),
@@ -41,14 +42,11 @@ def directions(case):
 
 @functools.cache
 def matrix(inputs, outputs, method):
-    return np.asarray(jax.image.resize(np.eye(inputs), (outputs, inputs), method))
+    return frameworks.jax_image(np.eye(inputs), (outputs, inputs), method)
 
 
 def expected_of(x, size, method):
-    for axis, length in enumerate(size, 1):
-        weights = matrix(x.shape[axis], length, method)
-        x = np.moveaxis(np.tensordot(weights, x.astype(float), (1, axis)), 0, axis)
-    return x
+    return apply_matrices({a: matrix(x.shape[a], n, method) for a, n in enumerate(size, 1)}, x)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
