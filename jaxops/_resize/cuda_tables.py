@@ -1,0 +1,56 @@
+"""Packs a plan's tables as the custom calls take them. docs/custom_calls.md defines the format."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxops._core.dtypes import sum_dtype
+from jaxops._resize.plan import AxisPlan, ResizePlan, require_room_for
+from jaxops._resize.table import Fold, Table, chunks
+
+TAP_GROUP = 4
+
+
+def description(table: Table) -> list[int]:
+    rows = len(table.starts)
+    fold = table.fold or Fold(head=0, period=rows, step=table.columns, count=0)
+    lead, lowest = 0, table.starts[0] * fold.period
+    for chunk in chunks(rows, 1):
+        drift = table.starts[chunk] * fold.period - np.arange(chunk.start, chunk.stop) * fold.step
+        floors = np.minimum(np.minimum.accumulate(drift), lowest)
+        lead, lowest = max(lead, int((drift - floors).max())), floors[-1]
+    return [table.width, fold.head, fold.period, fold.step, fold.count, lead]
+
+
+def _grouped_weights(tables: list[Table], dtype: np.dtype) -> np.ndarray:
+    """[group of taps][row][tap in the group]: neighbouring threads read neighbouring vectors."""
+    ends = np.cumsum([len(t.starts) * (t.width + -t.width % TAP_GROUP) for t in tables])
+    weights = np.zeros(ends[-1] + 1, dtype)
+    weights[-1] = -1
+    for table, part in zip(tables, np.split(weights, ends), strict=False):
+        groups = part.reshape(-1, len(table.starts), TAP_GROUP)
+        for tap in range(TAP_GROUP):
+            taps = table.weights[:, tap::TAP_GROUP].T
+            groups[: len(taps), :, tap] = taps
+    return weights
+
+
+def stored_axes(plan: ResizePlan) -> list[AxisPlan]:
+    return [way for a in plan.axes for way in ([a] if plan.moves_bits else [a, a.transpose()])]
+
+
+def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
+    """The call's operands after the array, and its attributes."""
+    require_room_for(stored_axes(plan))
+    tables = [axis.table() for axis in stored_axes(plan)]
+    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
+    starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
+    weights = np.zeros(0, np.float32)
+    if not plan.moves_bits:
+        weights = _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
+    attributes = {
+        "axes": np.array([a.axis for a in plan.axes], np.int64),
+        "tables": np.array([description(table) for table in tables], np.int64).ravel(),
+        "nearest": plan.moves_bits,
+    }
+    return (starts, weights), attributes
