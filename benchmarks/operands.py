@@ -29,8 +29,8 @@ def random_tensor(shape: list[int], dtype: str) -> torch.Tensor:
 
 
 def jax_call(program: jax.stages.Compiled) -> Call:
-    (((operand,), _)) = program.args_info
-    tensor = random_tensor(list(operand.shape), operand.dtype.name)
+    operands, _ = program.args_info
+    tensors = [random_tensor(list(operand.shape), operand.dtype.name) for operand in operands]
     torch.cuda.synchronize()
-    x = jax.dlpack.from_dlpack(tensor)
-    return Call(lambda: program(x), program.memory_analysis().temp_size_in_bytes)
+    arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
+    return Call(lambda: program(*arrays), program.memory_analysis().temp_size_in_bytes)

@@ -45,7 +45,7 @@ def kernels_of(call: Call, limit: float, every_kernel: bool) -> dict[str, Any]:
     found: dict[str, Any] = {"kernels": [launch.kernel for launch in launches]}
     if every_kernel and len(launches) == 1:
         # The last resort would take most of the time.
-        choices = [c for i, c in enumerate(launches[0].offered) if i == 0 or c.kernel != "direct"]
+        choices = [c for i, c in enumerate(launches[0].offered) if i == 0 or c.kernel != "fallback"]
         times = kernel_microseconds([partial(run_forced, call, choice) for choice in choices])
         found["choices"] = [
             {**choice._asdict(), "share": round(limit / time, 3)}

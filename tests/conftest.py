@@ -100,7 +100,7 @@ def emulated(monkeypatch):
     monkeypatch.setattr(backends, "backend_for", lambda requested, on_cuda: requested)
     # The default device is in the key of JAX's caches, so other tests find none of these programs.
     with jax.default_device(jax.devices("cpu")[0]):
-        yield Runner("cuda")
+        yield Runner("cuda", emulated=True)
 
 
 @pytest.fixture

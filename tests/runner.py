@@ -61,10 +61,11 @@ def lowered_for_cuda(function, *args):
 class Runner:
     """Runs functions under jit on one back end, and proves that it was that one."""
 
-    def __init__(self, backend, compiler_options=None):
+    def __init__(self, backend, compiler_options=None, emulated=False):
         self.backend = backend
         self.compiler_options = compiler_options
         self.interpreted = backend == "pallas" and jax.default_backend() != "gpu"
+        self.emulated = emulated
         self.resize = functools.partial(jaxops.resize, backend=backend)
         self.cumsum = functools.partial(jaxops.cumsum, backend=backend)
 

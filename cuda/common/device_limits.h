@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace jaxops {
@@ -29,5 +30,16 @@ struct LaunchShape {
   int threads;
   int shared_bytes;
 };
+
+constexpr int kMaxResidentThreads = 2048, kMaxResidentBlocks = 32;  // On a multiprocessor.
+constexpr int kReservedSharedBytes = 1024;                          // For each block.
+
+// On a multiprocessor whose registers hold `resident_threads` of the kernel's threads.
+inline int resident_blocks(const LaunchShape& launch, int resident_threads,
+                           const DeviceLimits& device) {
+  return std::min({resident_threads / launch.threads, kMaxResidentBlocks,
+                   (device.shared_bytes + kReservedSharedBytes) /
+                       (launch.shared_bytes + kReservedSharedBytes)});
+}
 
 }  // namespace jaxops

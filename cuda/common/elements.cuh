@@ -123,10 +123,10 @@ __device__ inline void widen(const Pack<T, N>& pack, Sum<T>* values) {
 }
 
 // Rounds to nearest, ties to even. Bytes saturate.
-template <class T, int N>
-__device__ inline Pack<T, N> round_to(const Sum<T>* values) {
+template <class T, int N, class W>
+__device__ inline Pack<T, N> round_to(const W* values) {
   Pack<T, N> pack;
-  if constexpr (sizeof(T) == 2 && N > 1) {
+  if constexpr (sizeof(T) == 2 && N > 1 && std::is_same_v<W, float>) {
     Pack<uint32_t, N / 2> pairs;
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) {

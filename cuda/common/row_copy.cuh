@@ -37,8 +37,8 @@ __device__ inline void for_first_vectors(const RowCopy& copy, const char* global
     const auto [index, thread] = copy.row_threads.divide(i);
     const auto row = row_at(index);
     // Starting on a sector, no two requests share one.
-    const int lead = reinterpret_cast<uintptr_t>(global + row.from) & (kSectorBytes - 1);
-    visit(row, thread * kVectorBytes - lead);
+    const int misalignment = reinterpret_cast<uintptr_t>(global + row.from) & (kSectorBytes - 1);
+    visit(row, thread * kVectorBytes - misalignment);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "common/platform.cuh"
@@ -21,9 +22,8 @@ struct Errors {
   }
 
   // For a launch whose kernel can be forced, as in kernels/resize/watch.h.
-  xla::ffi::Error of_watched_launch(cudaError_t error) const {
-    if (error == cudaErrorNotSupported) return invalid("the forced kernel cannot run this call");
-    return of_launch(error);
+  xla::ffi::Error of_watched_launch(std::optional<cudaError_t> error) const {
+    return error ? of_launch(*error) : invalid("the forced kernel cannot run this call");
   }
 };
 

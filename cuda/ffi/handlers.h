@@ -3,6 +3,7 @@
 #include "xla/ffi/api/c_api.h"
 
 extern "C" XLA_FFI_Error* jaxops_resize_v1(XLA_FFI_CallFrame* frame);
+extern "C" XLA_FFI_Error* jaxops_resize_fused_v1(XLA_FFI_CallFrame* frame);
 extern "C" XLA_FFI_Error* jaxops_resize_stage_v1(XLA_FFI_CallFrame* frame);
 extern "C" XLA_FFI_Error* jaxops_resize_line_v1(XLA_FFI_CallFrame* frame);
 extern "C" XLA_FFI_Error* jaxops_cumsum_v1(XLA_FFI_CallFrame* frame);

@@ -1,10 +1,9 @@
-// jaxops_resize_v1 and jaxops_resize_stage_v1, whose formats docs/custom_calls.md defines. An
-// exported program can bring any attributes, so each is checked against the buffers.
+// The resize calls that take tables: jaxops_resize_fused_v1, and two special cases of it.
+#include "ffi/resize.h"
+
 #include <climits>
-#include <optional>
 #include <string>
 
-#include "ffi/errors.h"
 #include "ffi/handlers.h"
 #include "ffi/numbers.h"
 #include "ffi/stream.h"
@@ -15,94 +14,135 @@ namespace jaxops::resize {
 namespace {
 
 namespace ffi = xla::ffi;
-using Integers = ffi::Span<const int64_t>;
 
-// Null unless one type is narrow and the other float32.
-std::optional<Stage> stage_of(ffi::DataType input, ffi::DataType output) {
-  const auto is_narrow = [](ffi::DataType type) {
-    return number_of(type) && ffi::ByteWidth(type) < 4;
-  };
-  if (is_narrow(input) && output == ffi::F32) return Stage::kFirst;
-  if (input == ffi::F32 && is_narrow(output)) return Stage::kLast;
-  return std::nullopt;
+ffi::Error decode_types(const TableCall& call, const Errors& errors, Problem* problem) {
+  const ffi::DataType from = call.input.element_type(), to = call.output.element_type();
+  const bool is_plain = from == to && !call.addend;
+  if (call.nearest) {
+    if (!is_plain) return errors.invalid("`nearest` can neither convert nor add");
+    problem->element_bytes = ffi::ByteWidth(from);
+    if (problem->element_bytes == 0) return errors.invalid("elements must be whole bytes");
+    problem->epilogue = {Element::kBits, problem->element_bytes};
+    return ffi::Error::Success();
+  }
+
+  const std::optional<Number> input = number_of(from), output = number_of(to);
+  if (!input) return errors.invalid("this element type cannot be summed");
+  const bool is_wide = input->element == Element::kFloat64;
+  if (call.weights.element_type() != (is_wide ? ffi::F64 : ffi::F32))
+    return errors.invalid("the weights must have the type that the input is summed in");
+  if (!output || output->parts != input->parts ||
+      (output->element == Element::kFloat64 && !is_wide) ||
+      (to == ffi::U8 && !is_plain && (from != ffi::F32 || call.addend)))
+    return errors.invalid("the sums cannot be written as the result's type");
+  problem->element = input->element;
+  problem->element_bytes = ffi::ByteWidth(from) / input->parts;
+  problem->inner = input->parts;
+  problem->epilogue = {output->element, static_cast<int>(ffi::ByteWidth(to)) / output->parts,
+                       is_plain};
+  if (call.addend) {
+    if (call.addend->element_type() != to ||
+        !(call.addend->dimensions() == call.output.dimensions()))
+      return errors.invalid("the addend must have the result's shape and type");
+    problem->epilogue.adds = true;
+    problem->epilogue.to_addend = reinterpret_cast<intptr_t>(call.addend->untyped_data()) -
+                                  reinterpret_cast<intptr_t>(problem->output);
+  }
+  return ffi::Error::Success();
+}
+
+ffi::Error handle(const TableCall& call, const Errors& errors, cudaStream_t stream) {
+  Problem problem;
+  if (ffi::Error error = decode(call, errors, &problem); error.failure()) return error;
+  return errors.of_watched_launch(run(problem, stream));
+}
+
+ffi::Error fused(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S32> starts,
+                 ffi::AnyBuffer weights, std::optional<ffi::AnyBuffer> addend,
+                 ffi::Result<ffi::AnyBuffer> output, Integers axes, Integers tables, bool nearest) {
+  return handle({input, starts, weights, addend, *output, axes, tables, nearest},
+                {"jaxops_resize_fused_v1"}, stream);
 }
 
 template <bool kIsStage>
-ffi::Error resize(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S32> starts,
-                  ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> output, Integers axes,
-                  Integers tables, bool nearest) {
+ffi::Error special(cudaStream_t stream, ffi::AnyBuffer input, ffi::Buffer<ffi::S32> starts,
+                   ffi::AnyBuffer weights, ffi::Result<ffi::AnyBuffer> output, Integers axes,
+                   Integers tables, bool nearest) {
   constexpr Errors kErrors{kIsStage ? "jaxops_resize_stage_v1" : "jaxops_resize_v1"};
-  const Integers from = input.dimensions(), to = output->dimensions();
-  const std::optional<Stage> stage =
-      kIsStage ? stage_of(input.element_type(), output->element_type()) : Stage::kOnly;
-  if (kIsStage && (from.size() != to.size() || !stage || nearest))
-    return kErrors.invalid("a stage sums between float32 and a narrow type, and keeps the rank");
-  if (!kIsStage && (from.size() != to.size() || input.element_type() != output->element_type()))
-    return kErrors.invalid("the result must have the input's rank and type");
-  if (input.element_count() == 0 || output->element_count() == 0)
-    return kErrors.invalid("the input and the result must not be empty");
-
-  Problem problem{input.untyped_data(), output->untyped_data(), Element::kBits};
-  problem.stage = *stage;
-  const ffi::DataType type = stage == Stage::kLast ? output->element_type() : input.element_type();
-  int parts = 1;
-  if (!nearest) {
-    const std::optional<Number> number = number_of(type);
-    if (!number) return kErrors.invalid("this element type cannot be summed");
-    if (weights.element_type() != (number->element == Element::kFloat64 ? ffi::F64 : ffi::F32))
-      return kErrors.invalid("the weights must have the type that the input is summed in");
-    problem.element = number->element;
-    parts = number->parts;
-  }
-  problem.element_bytes = ffi::ByteWidth(type) / parts;
-  problem.epilogue = stage == Stage::kFirst ? Epilogue{Element::kFloat32, sizeof(float)}
-                                            : Epilogue{problem.element, problem.element_bytes};
-  if (reinterpret_cast<uintptr_t>(weights.untyped_data()) % kVectorBytes)
-    return kErrors.invalid("the weights must be aligned to 16 bytes");
-  if (problem.element_bytes == 0) return kErrors.invalid("elements must be whole bytes");
-  if (axes.size() < 1 || axes.size() > kMaxAxes)
-    return kErrors.invalid("`axes` must name 1 to 3 axes");
-
-  TableReader reader(tables, starts, weights, nearest);
-  int64_t untouched = 1;
-  for (size_t i = 0; i < from.size(); ++i) {
-    const size_t found = problem.axis_count;
-    if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
-      if (from[i] != to[i]) return kErrors.invalid("axis " + std::to_string(i) + " has no table");
-      untouched *= from[i];
-      continue;
-    }
-    ResizedAxis& axis = problem.axes[problem.axis_count++];
-    axis.before = untouched;
-    untouched = 1;
-    if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
-        (!nearest && !reader.read(to[i], from[i], &axis.transposed)))
-      return kErrors.invalid("`tables` does not suit axis " + std::to_string(i));
-  }
-  problem.inner = untouched * parts;
-  if (static_cast<size_t>(problem.axis_count) != axes.size())
-    return kErrors.invalid("`axes` must ascend and lie within the rank");
-  if (!reader.fits()) return kErrors.invalid("`tables` does not match the starts and weights");
-
-  return kErrors.of_watched_launch(run(problem, stream));
+  const ffi::DataType from = input.element_type(), to = output->element_type();
+  const ffi::DataType other = from == ffi::F32 ? to : from;
+  const bool is_stage =
+      (from == ffi::F32 || to == ffi::F32) && number_of(other) && ffi::ByteWidth(other) < 4;
+  if (kIsStage && (!is_stage || nearest))
+    return kErrors.invalid("a stage sums between float32 and a narrow type");
+  if (!kIsStage && from != to) return kErrors.invalid("the result must have the input's type");
+  return handle({input, starts, weights, std::nullopt, *output, axes, tables, nearest}, kErrors,
+                stream);
 }
 
-auto binding() {
+auto operands() {
   return ffi::Ffi::Bind()
       .Ctx<Stream>()
       .Arg<ffi::AnyBuffer>()
       .Arg<ffi::Buffer<ffi::S32>>()
-      .Arg<ffi::AnyBuffer>()
-      .Ret<ffi::AnyBuffer>()
-      .Attr<Integers>("axes")
-      .Attr<Integers>("tables")
-      .Attr<bool>("nearest");
+      .Arg<ffi::AnyBuffer>();
+}
+
+template <class Binding>
+auto with_the_rest(Binding binding) {
+  return std::move(binding)
+      .template Ret<ffi::AnyBuffer>()
+      .template Attr<Integers>("axes")
+      .template Attr<Integers>("tables")
+      .template Attr<bool>("nearest");
 }
 
 }  // namespace
+
+ffi::Error decode(const TableCall& call, const Errors& errors, Problem* problem) {
+  const Integers from = call.input.dimensions(), to = call.output.dimensions(), axes = call.axes;
+  if (from.size() != to.size()) return errors.invalid("the result must have the input's rank");
+  if (call.input.element_count() == 0 || call.output.element_count() == 0)
+    return errors.invalid("the input and the result must not be empty");
+  *problem = {call.input.untyped_data(), call.output.untyped_data(), Element::kBits};
+  problem->inner = 1;
+  if (ffi::Error error = decode_types(call, errors, problem); error.failure()) return error;
+  if (reinterpret_cast<uintptr_t>(call.weights.untyped_data()) % kVectorBytes)
+    return errors.invalid("the weights must be aligned to 16 bytes");
+  if (axes.size() < 1 || axes.size() > kMaxAxes)
+    return errors.invalid("`axes` must name 1 to 3 axes");
+
+  TableReader reader(call.tables, call.starts, call.weights, call.nearest);
+  int64_t untouched = 1;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const size_t found = problem->axis_count;
+    if (found == axes.size() || axes[found] != static_cast<int64_t>(i)) {
+      if (from[i] != to[i]) return errors.invalid("axis " + std::to_string(i) + " has no table");
+      untouched *= from[i];
+      continue;
+    }
+    ResizedAxis& axis = problem->axes[problem->axis_count++];
+    axis.before = untouched;
+    untouched = 1;
+    if (from[i] > INT_MAX || to[i] > INT_MAX || !reader.read(from[i], to[i], &axis.taps) ||
+        (!call.nearest && !reader.read(to[i], from[i], &axis.transposed)))
+      return errors.invalid("`tables` does not suit axis " + std::to_string(i));
+  }
+  problem->inner *= untouched;
+  if (static_cast<size_t>(problem->axis_count) != axes.size())
+    return errors.invalid("`axes` must ascend and lie within the rank");
+  if (!reader.fits()) return errors.invalid("`tables` does not match the starts and weights");
+  return ffi::Error::Success();
+}
+
 }  // namespace jaxops::resize
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_v1, jaxops::resize::resize<false>,
-                              jaxops::resize::binding(), {xla::ffi::Traits::kCmdBufferCompatible});
-XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_stage_v1, jaxops::resize::resize<true>,
-                              jaxops::resize::binding(), {xla::ffi::Traits::kCmdBufferCompatible});
+using jaxops::resize::operands, jaxops::resize::with_the_rest;
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_fused_v1, jaxops::resize::fused,
+                              with_the_rest(operands().OptionalArg<xla::ffi::AnyBuffer>()),
+                              {xla::ffi::Traits::kCmdBufferCompatible});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_v1, jaxops::resize::special<false>,
+                              with_the_rest(operands()), {xla::ffi::Traits::kCmdBufferCompatible});
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_stage_v1, jaxops::resize::special<true>,
+                              with_the_rest(operands()), {xla::ffi::Traits::kCmdBufferCompatible});

@@ -1,22 +1,20 @@
-// jaxops_resize_line_v1, whose format docs/custom_calls.md defines. An exported program can bring
-// any attributes, so each is checked against the buffers.
+// jaxops_resize_line_v1, which computes its taps.
 #include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
 
-#include "ffi/errors.h"
 #include "ffi/handlers.h"
 #include "ffi/numbers.h"
+#include "ffi/resize.h"
 #include "ffi/stream.h"
-#include "kernels/line/problem.h"
+#include "kernels/resize/long_axis/offer.h"
 #include "kernels/resize/watch.h"
 
-namespace jaxops::line {
+namespace jaxops::resize::long_axis {
 namespace {
 
 namespace ffi = xla::ffi;
-using Integers = ffi::Span<const int64_t>;
 
 constexpr Errors kErrors{"jaxops_resize_line_v1"};
 
@@ -62,17 +60,34 @@ ffi::Error resize_line(cudaStream_t stream, ffi::AnyBuffer input,
                        ffi::Result<ffi::AnyBuffer> output, int64_t axis, int64_t taps,
                        Integers positions, ffi::Span<const float> rounded, double cubic,
                        bool antialias, bool clamp, bool transposed) {
-  const Integers from = input.dimensions(), to = output->dimensions();
-  if (from.size() != to.size() || input.element_type() != output->element_type())
+  Problem problem;
+  const LineCall call{input,   *output, axis,      taps,  positions,
+                      rounded, cubic,   antialias, clamp, transposed};
+  if (ffi::Error error = decode(call, &problem); error.failure()) return error;
+  if (is_watching() && !record_choice({offer_of(problem)}))
+    return kErrors.of_watched_launch(std::nullopt);
+  return kErrors.of_launch(run(problem, stream));
+}
+
+}  // namespace
+}  // namespace jaxops::resize::long_axis
+
+xla::ffi::Error jaxops::resize::decode(const LineCall& call, long_axis::Problem* decoded) {
+  using namespace long_axis;
+  const auto& [input, output, axis, taps, positions, rounded, cubic, antialias, clamp, transposed] =
+      call;
+  const Integers from = input.dimensions(), to = output.dimensions();
+  if (from.size() != to.size() || input.element_type() != output.element_type())
     return kErrors.invalid("the result must have the input's rank and type");
-  if (input.element_count() == 0 || output->element_count() == 0)
+  if (input.element_count() == 0 || output.element_count() == 0)
     return kErrors.invalid("the input and the result must not be empty");
   const int64_t rank = from.size();
   if (axis < 0 || axis >= rank) return kErrors.invalid("`axis` must lie within the rank");
   if (std::max(from[axis], to[axis]) > kMaxLength) return kErrors.invalid("the axis is too long");
   if (taps != 1 && taps != 2 && taps != 4) return kErrors.invalid("`taps` must be 1, 2 or 4");
 
-  Problem problem{input.untyped_data(), output->untyped_data(), Element::kBits};
+  long_axis::Problem& problem = *decoded;
+  problem = {input.untyped_data(), output.untyped_data(), Element::kBits};
   problem.lines = problem.channels = 1;
   for (int64_t i = 0; i < rank; ++i) {
     if (i == axis) continue;
@@ -88,14 +103,14 @@ ffi::Error resize_line(cudaStream_t stream, ffi::AnyBuffer input,
                             reinterpret_cast<uintptr_t>(problem.output) | kMaxBitsBytes;
     problem.element_bytes = sizes & -sizes;
   } else {
-    const std::optional<resize::Number> number = resize::number_of(input.element_type());
+    const std::optional<Number> number = number_of(input.element_type());
     if (!number) return kErrors.invalid("this element type cannot be summed");
     problem.element = number->element;
     problem.element_bytes = bytes / number->parts;
   }
   problem.channels = problem.channels * bytes / problem.element_bytes;
 
-  Sampling& s = problem.sampling;
+  long_axis::Sampling& s = problem.sampling;
   s.inputs = (transposed ? to : from)[axis];
   s.outputs = (transposed ? from : to)[axis];
   s.taps = taps;
@@ -103,25 +118,17 @@ ffi::Error resize_line(cudaStream_t stream, ffi::AnyBuffer input,
   s.antialias = antialias;
   s.clamp = clamp;
   problem.transposed = transposed;
-  const ffi::Error error = taps == 1 ? read_nearest(rounded, &s) : read_filter(positions, &s);
-  if (error.failure()) return error;
-  const auto launch = [&](cudaStream_t stream) { return run(problem, stream); };
-  if (const auto forced = resize::forced_choice())
-    return kErrors.of_watched_launch(resize::launch_watched(*forced, {{{"line"}, launch}}, stream));
-  return kErrors.of_launch(launch(stream));
+  return taps == 1 ? read_nearest(rounded, &s) : read_filter(positions, &s);
 }
 
-}  // namespace
-}  // namespace jaxops::line
-
-XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_line_v1, jaxops::line::resize_line,
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxops_resize_line_v1, jaxops::resize::long_axis::resize_line,
                               xla::ffi::Ffi::Bind()
                                   .Ctx<jaxops::Stream>()
                                   .Arg<xla::ffi::AnyBuffer>()
                                   .Ret<xla::ffi::AnyBuffer>()
                                   .Attr<int64_t>("axis")
                                   .Attr<int64_t>("taps")
-                                  .Attr<jaxops::line::Integers>("positions")
+                                  .Attr<jaxops::resize::Integers>("positions")
                                   .Attr<xla::ffi::Span<const float>>("rounded")
                                   .Attr<double>("cubic")
                                   .Attr<bool>("antialias")

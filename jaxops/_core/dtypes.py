@@ -1,6 +1,7 @@
 """The type that values are summed in, and the way back from it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ def sum_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64 if wide else np.float32)
 
 
-def _round(sums: jax.Array, dtype: np.dtype) -> jax.Array:
+def round_to(sums: jax.Array, dtype: np.dtype) -> jax.Array:
     """`sums` as `dtype`. Integers are rounded to nearest, ties to even, and saturate."""
     if not jnp.issubdtype(dtype, jnp.integer):
         return sums.astype(dtype)
@@ -34,11 +35,15 @@ def _round(sums: jax.Array, dtype: np.dtype) -> jax.Array:
     return jnp.where(rounded >= float(limits.max), dtype.type(limits.max), rounded.astype(dtype))
 
 
+def allowing(dtype: np.dtype) -> AbstractContextManager[None]:
+    """int32 needs float64 inside even where the caller has not enabled it."""
+    return jax.enable_x64(jax.config.read("jax_enable_x64") or dtype == np.float64)
+
+
 def rounded_once(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
     """`function(x)`, which has `sum_dtype`, as the dtype of `x`."""
-    # int32 needs float64 inside even where the caller has not enabled it.
-    with jax.enable_x64(jax.config.read("jax_enable_x64") or sum_dtype(x.dtype) == np.float64):
-        return _round(function(x), x.dtype)
+    with allowing(sum_dtype(x.dtype)):
+        return round_to(function(x), x.dtype)
 
 
 def moving_bits(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:

@@ -35,22 +35,32 @@ def _grouped_weights(tables: list[Table], dtype: np.dtype) -> np.ndarray:
     return weights
 
 
-def stored_axes(plan: ResizePlan) -> list[AxisPlan]:
-    return [way for a in plan.axes for way in ([a] if plan.moves_bits else [a, a.transpose()])]
+def stored_axes(plan: ResizePlan, *, nearest: bool) -> list[AxisPlan]:
+    return [way for a in plan.axes for way in ([a] if nearest else [a, a.transpose()])]
+
+
+def attributes_of(plan: ResizePlan, *, nearest: bool) -> dict[str, Any]:
+    tables = [description(axis.table()) for axis in stored_axes(plan, nearest=nearest)]
+    return {
+        "axes": np.array([a.axis for a in plan.axes], np.int64),
+        "tables": np.array(tables, np.int64).ravel(),
+        "nearest": nearest,
+    }
+
+
+def operands_of(plan: ResizePlan, dtype: np.dtype, *, nearest: bool) -> tuple[np.ndarray, ...]:
+    """The starts and the weights, for an input of this dtype."""
+    axes = stored_axes(plan, nearest=nearest)
+    require_room_for(axes)
+    tables = [axis.table() for axis in axes]
+    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
+    starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
+    if nearest:
+        return starts, np.zeros(0, np.float32)
+    return starts, _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
 
 
 def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
     """The call's operands after the array, and its attributes."""
-    require_room_for(stored_axes(plan))
-    tables = [axis.table() for axis in stored_axes(plan)]
-    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
-    starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
-    weights = np.zeros(0, np.float32)
-    if not plan.moves_bits:
-        weights = _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
-    attributes = {
-        "axes": np.array([a.axis for a in plan.axes], np.int64),
-        "tables": np.array([description(table) for table in tables], np.int64).ravel(),
-        "nearest": plan.moves_bits,
-    }
-    return (starts, weights), attributes
+    nearest = plan.moves_bits
+    return operands_of(plan, dtype, nearest=nearest), attributes_of(plan, nearest=nearest)

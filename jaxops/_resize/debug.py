@@ -9,18 +9,20 @@ from jaxops._core import extension
 
 class Choice(NamedTuple):
     kernel: str
+    variant: str
     tile: str
 
 
 class Launch(NamedTuple):
     kernel: str
+    variant: str
     tile: str
     # All that could have run, as far as the forced names allow.
     offered: list[Choice]
 
 
 @contextlib.contextmanager
-def watch_kernels(kernel: str = "", tile: str = "") -> Iterator[list[Launch]]:
+def watch_kernels(kernel: str = "", variant: str = "", tile: str = "") -> Iterator[list[Launch]]:
     """Gives a list, which holds the block's launches once it ends. A name forces that choice.
 
     The choice is made when a program runs, in any thread, so wait for results inside the block.
@@ -28,7 +30,7 @@ def watch_kernels(kernel: str = "", tile: str = "") -> Iterator[list[Launch]]:
     """
     watch = extension.module().watch_resizes
     launches: list[Launch] = []
-    watch((kernel, tile))
+    watch((kernel, variant, tile))
     try:
         yield launches
     finally:

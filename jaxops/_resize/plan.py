@@ -75,21 +75,26 @@ def have_room(axes: Sequence[AxisPlan]) -> bool:
     return sum(axis.least_table_bytes for axis in axes) <= MAX_TABLE_BYTES
 
 
+def table_size_error(axes: Sequence[AxisPlan]) -> ValueError:
+    needed = sum(axis.least_table_bytes for axis in axes)
+    largest = max(axes, key=lambda axis: axis.least_table_bytes)
+    return ValueError(
+        f"Resizing axis {largest.axis} from length {largest.sampling.inputs} to "
+        f"{largest.sampling.outputs} needs tables of at least {needed} bytes, but a program "
+        f"can hold {MAX_TABLE_BYTES}. Resize it in pieces, or use 'linear' or 'cubic' with a "
+        "simple ratio, whose table repeats."
+    )
+
+
 def require_room_for(axes: Sequence[AxisPlan]) -> None:
     if not have_room(axes):
-        needed = sum(axis.least_table_bytes for axis in axes)
-        largest = max(axes, key=lambda axis: axis.least_table_bytes)
-        raise ValueError(
-            f"Resizing axis {largest.axis} from length {largest.sampling.inputs} to "
-            f"{largest.sampling.outputs} needs tables of at least {needed} bytes, but a program "
-            f"can hold {MAX_TABLE_BYTES}. Resize it in pieces, or use 'linear' or 'cubic' with a "
-            "simple ratio, whose table repeats."
-        )
+        raise table_size_error(axes)
 
 
 @dataclass(frozen=True)
 class ResizePlan:
     axes: tuple[AxisPlan, ...]  # Ascending.
+    dtypes: tuple[np.dtype, np.dtype] | None = None  # Of the input and the result, if they differ.
 
     def __post_init__(self) -> None:
         # One axis may need no table, which only its back end can tell.
@@ -111,10 +116,14 @@ class ResizePlan:
         return shape
 
     def output_dtype(self, dtype: np.dtype) -> np.dtype:
-        return dtype
+        return self.dtypes[1] if self.dtypes else dtype
 
     def transpose(self) -> Self:
-        return type(self)(tuple(a.transpose() for a in self.axes))
+        return type(self)(
+            tuple(a.transpose() for a in self.axes), self.dtypes and self.dtypes[::-1]
+        )
 
     def with_batch_axis(self, axis: int) -> Self:
-        return type(self)(tuple(replace(a, axis=a.axis + (a.axis >= axis)) for a in self.axes))
+        return replace(
+            self, axes=tuple(replace(a, axis=a.axis + (a.axis >= axis)) for a in self.axes)
+        )

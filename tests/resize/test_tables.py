@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 
-from jaxops._resize import cuda, table
+from jaxops._resize import cuda_tables, table
 from jaxops._resize.convention import Request
 from jaxops._resize.conventions import CONVENTIONS
 from jaxops._resize.extents import Extent
@@ -54,7 +54,7 @@ def test_a_long_resampling_has_a_small_table():
 @pytest.mark.parametrize("preset", list(presets("torch", "tensorflow", "opencv")), ids=str)
 def test_chunks_leave_no_seam(preset, monkeypatch):
     def packed():
-        (starts, weights), attributes = cuda.pack(resize, np.dtype("float64"))
+        (starts, weights), attributes = cuda_tables.pack(resize, np.dtype("float64"))
         return starts.tolist(), weights.tolist(), attributes["tables"].tolist()
 
     resize = plan((30, 61, 23), (90, 7, 67), **preset.options)

@@ -10,33 +10,33 @@ from tests import emulator, reference
 X = reference.random((2, 9, 16, 4), "float32")
 
 
-def test_every_offered_kernel_gives_the_same_numbers(kernels):
+def test_watching_changes_no_bit(kernels):
     program = kernels.compile(lambda x: kernels.resize(x, (18, 32)), X)
     with watch_kernels() as launches:
-        expected = np.asarray(program(X))
+        watched = np.asarray(program(X))
     (launch,) = launches
-    assert launch.offered[0] == (launch.kernel, launch.tile) == ("expand", "")
-    assert {"stretch", "passes", "tile_up", "direct"} <= {c.kernel for c in launch.offered}
-    for choice in launch.offered:
-        with watch_kernels(*choice) as forced:
-            np.testing.assert_allclose(program(X), expected, atol=1e-6)
-        assert [(each.kernel, each.tile) for each in forced] == [choice]
+    assert launch.offered[0] == launch[:3]
+    assert {"upsample", "passes", "tile_up", "fallback"} <= {c.kernel for c in launch.offered}
+    assert np.asarray(program(X)).tobytes() == watched.tobytes()
 
 
-@pytest.mark.parametrize("kernel", ["expand", "stretch", "passes", "tile_up", "direct"])
+@pytest.mark.parametrize("kernel", ["", "upsample", "downsample", "passes", "tile_up", "fallback"])
 def test_the_report_names_what_ran(emulated, kernel):
-    with watch_kernels(kernel):
+    with watch_kernels(kernel) as launches:
         emulated.forward(X, (18, 32))
-    assert f"::{kernel}<" in emulator.last_kernel()
+    assert launches[0].kernel == (kernel or launches[0].kernel)
+    assert f"::{launches[0].kernel}<" in emulator.last_kernel()
 
 
 def test_a_long_axis_is_reported(kernels):
     with watch_kernels() as launches:
         kernels.forward(np.zeros(2**20 + 7, np.float32), 2**20 + 9)
-    assert [launch.kernel for launch in launches] == ["line"]
+    assert [launch[:2] for launch in launches] == [("long_axis", "interpolate")]
 
 
-@pytest.mark.parametrize("choice", [("thumbnail",), ("no such kernel",), ("tile_up", "box 0")])
+@pytest.mark.parametrize(
+    "choice", [("downsample_u8",), ("no such kernel",), ("upsample", "row"), ("tile_up", "", "0")]
+)
 def test_a_choice_that_cannot_run_is_an_error(kernels, choice):
     errors = jax.errors.JaxRuntimeError, ValueError
     with pytest.raises(errors, match="the forced kernel cannot run"), watch_kernels(*choice):

@@ -1,11 +1,17 @@
+// The one choice of kernel and tile: the offer with the least estimated time.
 #pragma once
 
-#include "kernels/resize/problem.h"
+#include <optional>
+
+#include "kernels/resize/shared/offer.h"
 
 namespace jaxops::resize {
 
-// Enqueues the kernel that should be fastest. Allocates no GPU memory and does not wait. Returns
-// cudaErrorNotSupported if a kernel is forced that cannot run the problem.
-cudaError_t run(const Problem& problem, cudaStream_t stream);
+// Never empty.
+Offers offers_for(const Problem& problem, const DeviceLimits& device);
+
+// Enqueues one kernel. Allocates no GPU memory and does not wait. Null if a kernel is forced that
+// cannot run the problem.
+std::optional<cudaError_t> run(const Problem& problem, cudaStream_t stream);
 
 }  // namespace jaxops::resize

@@ -12,12 +12,6 @@ namespace jaxops::resize {
 
 constexpr int kMaxAxes = 3;
 
-// An H100's memory, on which all estimates of time rest.
-constexpr double kBytesPerMicrosecond = 3.04e6;
-
-// Where narrow elements take two calls, the first writes float32 and the last reads it.
-enum class Stage { kOnly, kFirst, kLast };
-
 struct ResizedAxis {
   int64_t before;  // The product of the untouched axes between the previous resized axis and this.
   Taps taps;
@@ -34,7 +28,14 @@ struct Problem {
   ResizedAxis axes[kMaxAxes];
   int64_t inner;
   Epilogue epilogue;
-  Stage stage = Stage::kOnly;
+
+  // The bytes, up to a vector's, that divide the addresses of all the arrays.
+  int alignment() const {
+    const uintptr_t multiples = reinterpret_cast<uintptr_t>(input) |
+                                reinterpret_cast<uintptr_t>(output) | epilogue.to_addend |
+                                kVectorBytes;
+    return multiples & -multiples;
+  }
 };
 
 }  // namespace jaxops::resize

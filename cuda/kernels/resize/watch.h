@@ -2,10 +2,17 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <tuple>
 
-#include "kernels/resize/candidate.h"
+#include "kernels/resize/shared/offer.h"
 
 namespace jaxops::resize {
+
+// An offer's kernel, variant and tile.
+using Choice = std::tuple<std::string, std::string, std::string>;
+
+Choice choice_of(const Offer& offer);
 
 // All that could have run, as far as the forced choice allows. The first did.
 using Launch = std::vector<Choice>;
@@ -14,11 +21,9 @@ using Launch = std::vector<Choice>;
 // since the last call.
 std::vector<Launch> watch(std::optional<Choice> forced);
 
-// Null unless launches are being recorded.
-std::optional<Choice> forced_choice();
+bool is_watching();
 
-// Records and launches the first candidate that the forced choice allows, or else returns
-// cudaErrorNotSupported.
-cudaError_t launch_watched(const Choice& forced, const Candidates& candidates, cudaStream_t stream);
+// The first offer that the forced choice allows, if any.
+const Offer* record_choice(const Offers& offers);
 
 }  // namespace jaxops::resize

@@ -1,8 +1,8 @@
 // Where a block's box lies, and the way of its chunks to and from shared memory.
 #pragma once
 
-#include "common/row_copy.cuh"
 #include "kernels/resize/separable_tile/plan.h"
+#include "kernels/resize/shared/epilogue.cuh"
 #include "kernels/resize/shared/taps.cuh"
 
 namespace jaxops::resize {
@@ -86,24 +86,32 @@ class ChunkLoader {
   uint32_t requested_;
 };
 
+template <class T>
 class ChunkStorer {
  public:
   __device__ ChunkStorer(const TilePlan& plan, const Origin& origin)
-      : to_(plan.to), cursor_{plan.output + origin.output} {}
+      : plan_(plan), cursor_{plan.output + origin.output} {
+    prefetch_addends<T>(plan.epilogue, rows());
+  }
 
   // Where the block puts the next chunk.
   __device__ uint32_t address() const {
-    return aligned_as(cursor_.address, shared_address(to_.start));
+    return aligned_as(cursor_.address, shared_address(plan_.to.start));
   }
 
   // A barrier must come before and after.
-  __device__ void store() {
-    store_rows<1>(cursor_.copy(to_), to_.rows, cursor_.address, address());
-    cursor_.advance(to_);
+  __device__ void store(bool is_last_walk) {
+    store_staged_rows<T>(plan_.epilogue, rows());
+    cursor_.advance(plan_.to);
+    if (cursor_.index > 0 || !is_last_walk) prefetch_addends<T>(plan_.epilogue, rows());
   }
 
  private:
-  const Chunks& to_;
+  __device__ StagedRows<Digits<kMaxTileAxes>> rows() const {
+    return {cursor_.copy(plan_.to), plan_.to.rows, plan_.output, cursor_.address, address()};
+  }
+
+  const TilePlan& plan_;
   ChunkCursor<char> cursor_;
 };
 

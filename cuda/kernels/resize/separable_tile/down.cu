@@ -1,43 +1,43 @@
 // For a walk in which an input feeds few outputs, such as a downsample or an upsample's gradient.
-// A thread adds each input slice to the outputs that it feeds. The passes take each finished quad.
+// A thread adds each input slice to the outputs that it feeds. The passes take each finished group.
 #include "kernels/resize/separable_tile/walk.cuh"
-#include "kernels/resize/shared/epilogue.cuh"
 #include "kernels/resize/shared/instantiate.cuh"
 
 namespace jaxops::resize {
 
-// Takes the walk's quads through the passes, and stages the first `slices` of the result.
+// Takes the walk's groups through the passes, and stages the first `slices` of the result.
 template <class T>
-__device__ inline void finish_quad(const TilePlan& plan, uint32_t target, int slices) {
-  const auto quads_of = [](const TilePass& pass) {
-    return [&pass](uint32_t address) { return *at_shared<Quad<T>>(pass.swizzle(address)); };
+__device__ inline void finish_group(const TilePlan& plan, uint32_t target, int slices) {
+  const auto groups_of = [](const TilePass& pass) {
+    return [&pass](uint32_t address) { return *at_shared<SliceGroup<T>>(pass.swizzle(address)); };
   };
   uint32_t source = shared_address(plan.walked_start);
   if (plan.has_first_pass) {
     const uint32_t between = shared_address(plan.between_start);
-    run_pass<T>(plan.first_pass, source, quads_of(plan.first_pass),
-                [&](int at, const Quad<T>& quad) {
-                  *at_shared<Quad<T>>(plan.last_pass.swizzle(between + at)) = quad;
+    run_pass<T>(plan.first_pass, source, groups_of(plan.first_pass),
+                [&](int at, const SliceGroup<T>& group) {
+                  *at_shared<SliceGroup<T>>(plan.last_pass.swizzle(between + at)) = group;
                 });
     __syncthreads();
     source = between;
   }
-  with_writer<T>(plan.epilogue, [&](auto writer) {
-    run_pass<T>(plan.last_pass, source, quads_of(plan.last_pass), [&](int at, const Quad<T>& quad) {
-      writer.template stage_apart<kQuad<T>>(quad.at, slices,
-                                            [&](int s) { return target + at + s * plan.to.pitch; });
-    });
+  with_staged_type<T>(plan.epilogue, [&](auto staged) {
+    run_pass<T>(plan.last_pass, source, groups_of(plan.last_pass),
+                [&](int at, const SliceGroup<T>& group) {
+                  stage<typename decltype(staged)::type, kGroupSlices<T>>(
+                      group.at, slices, [&](int s) { return target + at + s * plan.to.pitch; });
+                });
   });
 }
 
 template <class T, int kWindow>
-__global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
+__global__ void __launch_bounds__(kMaxTileThreads, resident_tile_blocks(kWindow))
     tile_down(const __grid_constant__ TilePlan plan) {
   using W = Sum<T>;
-  constexpr int N = kQuad<T>;
+  constexpr int N = kGroupSlices<T>;
   const Origin origin(plan);
   ChunkLoader loader(plan, origin);
-  ChunkStorer storer(plan, origin);
+  ChunkStorer<T> storer(plan, origin);
   const TileAxis& axis = plan.walked;
   Steps<T, kWindow> steps(plan, {axis.transposed, origin.walk.input, axis.inputs,
                                  origin.walk.output, axis.outputs, 0, 0, plan.from.slices, false});
@@ -47,12 +47,12 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
   // Neighbouring threads take neighbouring columns, which keeps them on different banks. Threads
   // past the last column repeat it.
   const Swizzle& swizzle = (plan.has_first_pass ? plan.first_pass : plan.last_pass).swizzle;
-  uint32_t columns[N], quads[N];
+  uint32_t columns[N], groups[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const int index = threadIdx.x + i * blockDim.x;
     columns[i] = pinned(plan.walked_columns(min(index, plan.walked_columns.size - 1)).from);
-    quads[i] = swizzle(shared_address(plan.walked_start + index * kVectorBytes));
+    groups[i] = swizzle(shared_address(plan.walked_start + index * kVectorBytes));
   }
 
 #pragma unroll 1
@@ -77,19 +77,19 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
       while (steps.take_due(slice, spread), steps.chunk_ended()) source = loader.next();
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        Quad<T> quad;
+        SliceGroup<T> group;
 #pragma unroll
-        for (int s = 0; s < N; ++s) quad.at[s] = window[s][i];
-        *at_shared<Quad<T>>(quads[i]) = quad;
+        for (int s = 0; s < N; ++s) group.at[s] = window[s][i];
+        *at_shared<SliceGroup<T>>(groups[i]) = group;
 #pragma unroll
         for (int k = 0; k < kWindow - 1 + N; ++k)
           window[k][i] = k < kWindow - 1 ? window[k + N][i] : 0;
       }
       __syncthreads();
-      finish_quad<T>(plan, storer.address() + staged * plan.to.pitch, axis.outputs - slice);
+      finish_group<T>(plan, storer.address() + staged * plan.to.pitch, axis.outputs - slice);
       __syncthreads();
       if ((staged += N) >= plan.to.slices || slice + N >= axis.outputs) {
-        storer.store();
+        storer.store(walk + 1 == plan.walks);
         staged = 0;
       }
     }

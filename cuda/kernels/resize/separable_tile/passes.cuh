@@ -1,4 +1,4 @@
-// Resizes an axis within the slices of one quad. A thread sums the taps of one output column.
+// Resizes an axis within the slices of one group. A thread sums the taps of one output column.
 #pragma once
 
 #include "kernels/resize/separable_tile/chunks.cuh"
@@ -6,18 +6,19 @@
 namespace jaxops::resize {
 
 template <class T>
-constexpr int kQuad = quad_slices(sizeof(T));
+constexpr int kGroupSlices = group_slices(sizeof(T));
 
 template <class T>
-using Quad = Pack<Sum<T>, kQuad<T>>;
+using SliceGroup = Pack<Sum<T>, kGroupSlices<T>>;
 
-// A quad from elements of the input's chunk.
+// A group from elements of the input's chunk.
 template <class T>
-__device__ inline Quad<T> gather_quad(uint32_t address, int pitch) {
-  Quad<T> quad;
+__device__ inline SliceGroup<T> gather_group(uint32_t address, int pitch) {
+  SliceGroup<T> group;
 #pragma unroll
-  for (int s = 0; s < kQuad<T>; ++s) quad.at[s] = as_sum(*at_shared<T>(address + s * pitch));
-  return quad;
+  for (int s = 0; s < kGroupSlices<T>; ++s)
+    group.at[s] = as_sum(*at_shared<T>(address + s * pitch));
+  return group;
 }
 
 __device__ inline Column column_of(const TilePass& pass, Start start, int index) {
@@ -48,9 +49,9 @@ __device__ inline void run_pass(const TilePass& pass, uint32_t source, Read read
   for (int i = threadIdx.x; i < pass.columns.size; i += blockDim.x) {
     const Column column = listed_column(pass, i);
     uint32_t address = source + column.source;
-    Quad<T> sums{};
+    SliceGroup<T> sums{};
     for_taps<Sum<T>>(pass.taps, column.entry, [&](Sum<T> weight) {
-      add_tap<T, kQuad<T>>(sums.at, weight, read(address).at);
+      add_tap<T, kGroupSlices<T>>(sums.at, weight, read(address).at);
       address += pass.tap_stride;
     });
     write(column.target, sums);

@@ -66,14 +66,14 @@ std::optional<Layout> plan_chunks(const TilePlan& plan, Lengths lengths, int sli
   shortened = shortened / chunks.slices * (all_slices - (chunks.count - 1) * chunks.slices);
   chunks.rewind = (1 - chunks.count) * chunks.stride;
   chunks.pitch = layout.strides[plan.walk];
-  // A pass reads whole quads, also past the last slice.
-  const int spare_slices = -chunks.slices & (quad_slices(plan.element_bytes) - 1);
+  // A pass reads whole groups, also past the last slice.
+  const int spare_slices = -chunks.slices & (group_slices(plan.element_bytes) - 1);
   chunks.bytes = round_up(bytes + spare_slices * chunks.pitch + kVectorBytes - 1, kLineBytes);
   layout.lengths[plan.walk] = 1;
   return layout;
 }
 
-Layout quads_of(const Lengths& lengths, int axis_count) {
+Layout groups_of(const Lengths& lengths, int axis_count) {
   Layout layout{lengths};
   for (int a = 0, stride = kVectorBytes; a < axis_count; stride *= lengths[a++])
     layout.strides[a] = stride;
@@ -96,7 +96,7 @@ TilePass plan_pass(const TilePlan& plan, int axis, const Layout& source, const L
 void plan_passes(TilePlan& plan, const Tile& tile, const Layout& from, const Layout& to) {
   Layout source = from;
   if (plan.down) {
-    source = quads_of(from.lengths, plan.axis_count);
+    source = groups_of(from.lengths, plan.axis_count);
     for (int a = 0; a < plan.axis_count; ++a)
       plan.walked_columns.push(from.lengths[a], from.strides[a], source.strides[a]);
   }
@@ -104,7 +104,7 @@ void plan_passes(TilePlan& plan, const Tile& tile, const Layout& from, const Lay
   if (plan.has_first_pass) {
     Lengths lengths = from.lengths;
     lengths[tile.first_pass] = to.lengths[tile.first_pass];
-    const Layout between = quads_of(lengths, plan.axis_count);
+    const Layout between = groups_of(lengths, plan.axis_count);
     plan.first_pass = plan_pass(plan, tile.first_pass, source, between, tile.first_swizzle);
     source = between;
   }
@@ -117,7 +117,7 @@ bool place_in_shared_memory(TilePlan& plan) {
   const auto reserve = [&](int64_t bytes) {
     return std::exchange(end, end + round_up(bytes, kLineBytes));
   };
-  const int walked = plan.down * plan.launch.threads * quad_slices(plan.element_bytes);
+  const int walked = plan.down * plan.launch.threads * group_slices(plan.element_bytes);
   const int between = plan.has_first_pass * plan.first_pass.columns.size;
   const TileAxis& walk = plan.axes[plan.walk];
   plan.from.start = reserve(2 * plan.from.bytes);  // One chunk arrives while the other is read.
@@ -134,9 +134,8 @@ bool place_in_shared_memory(TilePlan& plan) {
 }  // namespace
 
 std::vector<TileAxis> tile_axes(const Problem& p) {
-  const bool moves_bits = p.element == Element::kBits;
   int64_t input_stride = unit_bytes(p);
-  int64_t output_stride = moves_bits ? input_stride : p.epilogue.element_bytes;
+  int64_t output_stride = p.epilogue.staged_bytes(input_stride);
   std::vector<TileAxis> axes;
   const auto add = [&](const Taps& taps) {
     axes.push_back({taps, {}, 1, box_inputs(taps, 1), input_stride, output_stride});
@@ -202,7 +201,7 @@ std::optional<TilePlan> plan_tile(const Problem& p, const Tile& tile) {
     axis.tiles = FastDivisor(ceil_div(axis.taps.outputs, axis.outputs));
     if ((plan.launch.blocks *= axis.tiles.value()) > INT_MAX) return std::nullopt;
   }
-  plan.launch.threads = round_up(ceil_div(columns, quad_slices(plan.element_bytes)), kWarp);
+  plan.launch.threads = round_up(ceil_div(columns, group_slices(plan.element_bytes)), kWarp);
   plan.walked = plan.axes[plan.walk];
   plan.window = tile_window(plan.down, plan.walked, plan.axes[tile.last_pass].taps);
 

@@ -20,9 +20,12 @@ namespace jaxops::resize {
 constexpr int kMaxTileAxes = 2 * kMaxAxes + 1;
 constexpr int kMaxTileThreads = 384;
 
-// A pass works on a column of several slices at once, as one vector of sums: a quad. A thread has
+// A pass works on a column of several slices at once, as one vector of sums: a group. A thread has
 // as many columns.
-constexpr int quad_slices(int element_bytes) { return kVectorBytes / sum_bytes(element_bytes); }
+constexpr int group_slices(int element_bytes) { return kVectorBytes / sum_bytes(element_bytes); }
+
+// Of the largest size, on a multiprocessor. Wider windows need more registers.
+constexpr int resident_tile_blocks(int window) { return window <= 4 ? 2 : 1; }
 
 // What a thread does with one slice on the walk's longer side.
 template <class W, int kWindow>
@@ -47,7 +50,7 @@ struct TileAxis {
   Taps taps;
   FastDivisor tiles;
   int outputs, inputs;                  // Of a box.
-  int64_t input_stride, output_stride;  // Bytes.
+  int64_t input_stride, output_stride;  // Bytes, of the input and the staged result.
   Taps transposed;
 };
 
@@ -70,7 +73,7 @@ struct Chunks {
   int start, bytes;
 };
 
-// Sends quads that lie a power of two apart to different banks. A mask of 0 changes nothing.
+// Sends groups that lie a power of two apart to different banks. A mask of 0 changes nothing.
 struct Swizzle {
   int shift, mask;
 
@@ -106,7 +109,7 @@ struct TilePlan {
   bool has_first_pass;
   TilePass first_pass, last_pass;
   Digits<kMaxTileAxes> walked_columns;  // For tile_down: `from` is in the input's chunk.
-  // Bytes into shared memory: the quads that the walk finishes, and those between the passes.
+  // Bytes into shared memory: the groups that the walk finishes, and those between the passes.
   int walked_start, between_start, steps_start;
   int axis_count;
   TileAxis axes[kMaxTileAxes];  // Innermost first.
@@ -134,6 +137,8 @@ int box_inputs(const Taps& taps, int outputs);
 
 // A walk past the last axis is along the batch. Null if offsets or blocks outgrow their types.
 std::optional<TilePlan> plan_tile(const Problem& problem, const Tile& tile);
+
+void offer_separable_tile(const Problem& problem, const DeviceLimits& device, Offers& offers);
 
 cudaError_t launch_tile_up(const TilePlan& plan, cudaStream_t stream);
 cudaError_t launch_tile_down(const TilePlan& plan, cudaStream_t stream);

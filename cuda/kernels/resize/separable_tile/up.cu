@@ -1,7 +1,6 @@
 // For a walk with few taps, such as an upsample. The passes come first. The last leaves its sums in
 // the registers of the thread that blends them into the output slices of its columns.
 #include "kernels/resize/separable_tile/walk.cuh"
-#include "kernels/resize/shared/epilogue.cuh"
 #include "kernels/resize/shared/instantiate.cuh"
 
 namespace jaxops::resize {
@@ -9,7 +8,7 @@ namespace jaxops::resize {
 // A thread's columns in the last pass. Their weights stay in registers, unless they are over kTaps.
 template <class T, int kTaps>
 class OwnColumns {
-  static constexpr int N = kQuad<T>;
+  static constexpr int N = kGroupSlices<T>;
 
  public:
   // Neighbouring threads take neighbouring columns, which keeps them on different banks. Threads
@@ -29,9 +28,9 @@ class OwnColumns {
 
   __device__ uint32_t target(int column) const { return target_[column]; }
 
-  // Adds the taps that read(address) gives to each column's quad.
+  // Adds the taps that read(address) gives to each column's group.
   template <class Read>
-  __device__ void sum(uint32_t source, Read read, Quad<T>* sums) {
+  __device__ void sum(uint32_t source, Read read, SliceGroup<T>* sums) {
     const bool reloads = kTaps == kTapGroup && taps_.width > kTaps;
     int first = 0;
 #pragma unroll 1
@@ -61,13 +60,13 @@ class OwnColumns {
 };
 
 template <class T, int kTaps, int kWindow>
-__global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
+__global__ void __launch_bounds__(kMaxTileThreads, resident_tile_blocks(kWindow))
     tile_up(const __grid_constant__ TilePlan plan) {
   using W = Sum<T>;
-  constexpr int N = kQuad<T>;
+  constexpr int N = kGroupSlices<T>;
   const Origin origin(plan);
   ChunkLoader loader(plan, origin);
-  ChunkStorer storer(plan, origin);
+  ChunkStorer<T> storer(plan, origin);
   const TileAxis& axis = plan.walked;
   Steps<T, kWindow> steps(
       plan, {axis.taps, origin.walk.output, axis.outputs, origin.walk.input, axis.inputs,
@@ -76,9 +75,9 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
   OwnColumns<T, kTaps> columns(plan, origin.last_pass);
 
   const auto read_chunk = [&](uint32_t address) {
-    return gather_quad<T>(address, plan.from.pitch);
+    return gather_group<T>(address, plan.from.pitch);
   };
-  const auto read_quad = [](uint32_t address) { return *at_shared<Quad<T>>(address); };
+  const auto read_group = [](uint32_t address) { return *at_shared<SliceGroup<T>>(address); };
   W window[kWindow - 1 + N][N] = {};  // [slice][column]
   uint32_t source, target = storer.address();
 #pragma unroll 1
@@ -90,15 +89,16 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
         source = loader.next();
         chunk_end += plan.from.slices;
       } else if (plan.has_first_pass) {
-        __syncthreads();  // The previous quad has been read.
+        __syncthreads();  // The previous group has been read.
       }
-      Quad<T> sums[N] = {};
+      SliceGroup<T> sums[N] = {};
       if (plan.has_first_pass) {
         const uint32_t between = shared_address(plan.between_start);
-        run_pass<T>(plan.first_pass, source, read_chunk,
-                    [&](int at, const Quad<T>& quad) { *at_shared<Quad<T>>(between + at) = quad; });
+        run_pass<T>(plan.first_pass, source, read_chunk, [&](int at, const SliceGroup<T>& group) {
+          *at_shared<SliceGroup<T>>(between + at) = group;
+        });
         __syncthreads();
-        columns.sum(between, read_quad, sums);
+        columns.sum(between, read_group, sums);
       } else {
         columns.sum(source, read_chunk, sums);
       }
@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
         for (int k = 0; k < kWindow - 1 + N; ++k)
           window[k][i] = k < kWindow - 1 ? window[k + N][i] : sums[i].at[k - (kWindow - 1)];
       }
-      const auto blend = [&](auto writer) {
+      const auto blend = [&](auto staged) {
         steps.take_due(slice, [&](int s, const W* weights) {
           W results[N] = {};
 #pragma unroll
@@ -118,15 +118,15 @@ __global__ void __launch_bounds__(kMaxTileThreads, kWindow <= 4 ? 2 : 1)
             if (k >= kWindow - kLanczos3Taps || axis.taps.width > kLanczos3Taps)
               add_tap<T, N>(results, weights[k], window[s + k]);
           }
-          writer.template stage_apart<N>(results, N,
-                                         [&](int i) { return target + columns.target(i); });
+          stage<typename decltype(staged)::type, N>(
+              results, N, [&](int i) { return target + columns.target(i); });
           target += plan.to.pitch;
         });
       };
 #pragma unroll 1
-      while (with_writer<T>(plan.epilogue, blend), steps.chunk_ended()) {
+      while (with_staged_type<T>(plan.epilogue, blend), steps.chunk_ended()) {
         __syncthreads();
-        storer.store();
+        storer.store(walk + 1 == plan.walks);
         target = storer.address();
         __syncthreads();
       }
@@ -145,8 +145,8 @@ cudaError_t launch_tile_up(const TilePlan& plan, cudaStream_t stream) {
     using T = typename decltype(type)::type;
     return with_constant<1, 2, 4, kMaxWindow>(plan.window, [&](auto window) {
       constexpr int kWindow = decltype(window)::value;
-      return launch(tile_up < T, kWindow == 2 ? 2 : kTapGroup, kWindow >, plan.launch, stream,
-                    plan);
+      constexpr int kTaps = kWindow == 2 ? 2 : kTapGroup;
+      return launch(tile_up<T, kTaps, kWindow>, plan.launch, stream, plan);
     });
   });
 }

@@ -1,5 +1,5 @@
 // The walk takes a step for each slice on its longer side. A thread holds a window of slices of the
-// shorter side in registers, and moves it on by a quad at a time, so that its indices are
+// shorter side in registers, and moves it on by a group at a time, so that its indices are
 // constants.
 #pragma once
 
@@ -57,11 +57,11 @@ class Steps {
     due_ = first_due_;
   }
 
-  // Calls take(s, weights) for each step that is due at slice s of the quad, until a chunk ends.
+  // Calls take(s, weights) for each step that is due at slice s of the group, until a chunk ends.
   template <class Take>
   __device__ void take_due(int first_slice, Take take) {
 #pragma unroll
-    for (int s = 0; s < kQuad<T>; ++s) {
+    for (int s = 0; s < kGroupSlices<T>; ++s) {
 #pragma unroll 1
       for (; due_ <= first_slice + s; address_ += sizeof(Listed)) {
         const Listed step = *at_shared<Listed>(address_);
@@ -71,7 +71,7 @@ class Steps {
     }
   }
 
-  // True once after each chunk's last step. The quad may then have more steps.
+  // True once after each chunk's last step. The group may then have more steps.
   __device__ bool chunk_ended() {
     const bool ended = due_ >= kChunkEnds;
     due_ &= kNever;

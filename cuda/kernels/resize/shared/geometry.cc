@@ -23,11 +23,10 @@ int64_t rows_side_by_side(int64_t batch, int64_t row_bytes) {
 }
 
 // Bits move in the widest unit that divides a pixel and both addresses.
-void widen_bits(Geometry& g) {
+void widen_bits(Geometry& g, int alignment) {
   const uint64_t pixel_bytes = g.channels * g.element_bytes;
-  const uint64_t multiples = pixel_bytes | reinterpret_cast<uintptr_t>(g.input) |
-                             reinterpret_cast<uintptr_t>(g.output) | kVectorBytes;
-  g.element_bytes = static_cast<int>(multiples & -multiples);
+  const uint64_t multiples = pixel_bytes | alignment;
+  g.epilogue.element_bytes = g.element_bytes = static_cast<int>(multiples & -multiples);
   g.channels = pixel_bytes / g.element_bytes;
 }
 
@@ -44,9 +43,9 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
   g.output = problem.output;
   g.element = problem.element;
   g.element_bytes = problem.element_bytes;
-  g.stage = problem.stage;
+  g.epilogue = problem.epilogue;
   g.channels = problem.inner;
-  if (g.element == Element::kBits) widen_bits(g);
+  if (g.element == Element::kBits) widen_bits(g, problem.alignment());
 
   const int count = problem.axis_count;
   Axis axes[kMaxAxes];  // Innermost first, as are the gaps.
@@ -77,10 +76,10 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
     if (count == 2) g.depth = axes[1];
     PlaneAxis& batch = gaps[count - 1];
     const int64_t row_bytes = std::max(g.input_row(), g.output_row()) * g.element_bytes;
-    const int64_t abreast = rows_side_by_side(batch.size, row_bytes);
-    g.walk = identity_axis(batch.size / abreast, batch.input_stride * abreast,
-                           batch.output_stride * abreast);
-    batch.size = abreast;
+    const int64_t side_by_side = rows_side_by_side(batch.size, row_bytes);
+    g.walk = identity_axis(batch.size / side_by_side, batch.input_stride * side_by_side,
+                           batch.output_stride * side_by_side);
+    batch.size = side_by_side;
   }
 
   if (walk == Walk::kInnermost) std::swap(g.walk, g.across);
@@ -96,12 +95,18 @@ Geometry assign_roles(const Problem& problem, Walk walk) {
 }
 
 std::vector<int64_t> shape_key(const Problem& p) {
-  std::vector<int64_t> key{p.element == Element::kBits, p.element_bytes, p.inner,
-                           static_cast<int>(p.stage)};
+  const Epilogue& e = p.epilogue;
+  std::vector<int64_t> key{p.element == Element::kBits,
+                           p.element_bytes,
+                           p.inner,
+                           p.alignment(),
+                           e.element_bytes,
+                           e.is_plain,
+                           e.adds};
   for (int i = 0; i < p.axis_count; ++i) {
     const Taps& t = p.axes[i].taps;
     key.insert(key.end(), {p.axes[i].before, t.inputs, t.outputs, t.width, t.step, t.period.value(),
-                           t.lead, p.axes[i].transposed.width});
+                           t.folds, t.lead, p.axes[i].transposed.width});
   }
   return key;
 }

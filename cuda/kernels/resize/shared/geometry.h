@@ -14,8 +14,6 @@ struct Axis {
   Taps transposed;
   int64_t input_stride = 0;
   int64_t output_stride = 0;
-
-  bool skips_inputs() const { return taps.inputs > int64_t{taps.outputs} * taps.width; }
 };
 
 // A run of untouched axes.
@@ -33,7 +31,7 @@ struct Geometry {
   void* output;
   Element element;
   int element_bytes;
-  Stage stage;
+  Epilogue epilogue;
   Axis depth, walk, across;
   int64_t channels;
   int64_t planes;
@@ -52,12 +50,12 @@ struct Geometry {
 enum class Walk {
   kNatural,      // The second last resized axis; for a lone axis, the batch unless bands are long.
   kAlternative,  // The first of three resized axes, or else the batch.
-  kInnermost,    // The last of several. Pixels then lie apart, which only shrink allows.
+  kInnermost,    // The last of several. Pixels then lie apart, which only downsample allows.
 };
 
 Geometry assign_roles(const Problem& problem, Walk walk);
 
-// All that a plan can depend on, but for the addresses and the device.
+// All that a plan can depend on, but for the device and the addresses beyond their alignment.
 std::vector<int64_t> shape_key(const Problem& problem);
 
 }  // namespace jaxops::resize

@@ -36,6 +36,8 @@ struct Taps {
     return taps;
   }
 
+  bool skips_inputs() const { return inputs > int64_t{outputs} * width; }
+
   // An upper bound on the inputs that `count` consecutive outputs reach.
   int span(int count) const {
     const int64_t advance = (int64_t{count - 1} * step + lead) / period.value();

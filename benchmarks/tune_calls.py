@@ -1,0 +1,109 @@
+"""The resize calls that tuning times, and their timing."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks import random_workloads, workloads
+from benchmarks.contenders import COMPILING_THREADS
+from benchmarks.gpu_clock import kernel_microseconds
+from benchmarks.jax_functions import with_jaxops
+from benchmarks.operands import jax_call
+from benchmarks.sweep import run_forced
+from benchmarks.workloads import ResizeWorkload
+from jaxops._core.dtypes import sum_dtype
+from jaxops._resize.cuda import LARGE_TABLE_ROWS
+from jaxops._resize.cuda_call import Call, estimate
+from jaxops._resize.debug import watch_kernels
+from jaxops._resize.plan import ResizePlan, tables_built_once
+
+# Offers that are estimated to be this many times slower than the best are not worth timing.
+SLOWEST_TIMED = 4
+FLOATS = [jnp.dtype(name) for name in ("bfloat16", "float32")]
+
+
+def _varied(w: ResizeWorkload, rng: random.Random) -> ResizeWorkload:
+    """Adds what the sweep lacks: small arrays, and other filters."""
+    if rng.random() < 0.2:
+        w = replace(w, shape=[math.ceil(w.shape[0] / 4 ** rng.randint(1, 5)), *w.shape[1:]])
+    if rng.random() < 0.12:
+        method, like = rng.choice([("lanczos3", "jax"), ("lanczos5", "jax"), ("area", "torch")])
+        w = replace(w, method=method, like=like, antialias=like == "jax", align_corners=False)
+    return w
+
+
+def _plan_of(w: ResizeWorkload) -> ResizePlan:
+    x = jax.ShapeDtypeStruct(w.shape, w.dtype)
+    (equation,) = jax.make_jaxpr(partial(with_jaxops("cuda"), w=w))(x).eqns
+    return equation.params["plan"]
+
+
+def _forms(whole: Call, rng: random.Random) -> Iterator[Call]:
+    """The call, and some that could run in its place or are like it."""
+    axes = sorted(whole.plan.axes, key=lambda axis: axis.outputs / axis.inputs)
+    if max(max(axis.sampling.stored_size[:2]) for axis in axes) <= LARGE_TABLE_ROWS:
+        yield whole
+    if len(axes) == 1:
+        yield replace(whole, computes_taps=True)
+    elif rng.random() < 0.2:
+        yield replace(whole, result_dtype=rng.choice(FLOATS), adds=rng.random() < 0.5)
+    elif not whole.moves_bits and rng.random() < 0.3:
+        cut, between = rng.randrange(1, len(axes)), sum_dtype(whole.dtype)
+        first = replace(whole, plan=ResizePlan.of(axes[:cut]), result_dtype=between)
+        shape = first.plan.output_shape(whole.shape)
+        if math.prod(shape) * between.itemsize < random_workloads.MOST_BYTES:
+            yield first
+            yield Call(ResizePlan.of(axes[cut:]), shape, between, whole.dtype)
+
+
+def calls_of(seed: int | None, count: int) -> Iterator[Call]:
+    """From one seed of the sweep, or without a seed from the fixed workloads."""
+    rng = random.Random(seed or 0)
+    if seed is None:
+        chosen = [w for s in ("", "_other", "_filters") for w in workloads.load(f"resize{s}")]
+    else:
+        drawn = itertools.islice(random_workloads.draw("resize", seed), count)
+        chosen = [_varied(w, rng) for w in drawn]
+    for w in chosen:
+        plan, dtype = _plan_of(w), jnp.dtype(w.dtype)
+        for direction in w.directions if plan.axes else ():
+            way = plan if direction == "forward" else plan.transpose()
+            yield from _forms(Call(way, tuple(w.operand_shape(direction)), dtype, dtype), rng)
+
+
+@tables_built_once()
+def _compiled(call: Call) -> tuple[dict[str, Any], jax.stages.Compiled] | None:
+    if math.isinf(call.microseconds):
+        return None
+    arrays = [jax.ShapeDtypeStruct(call.shape, call.dtype)]
+    arrays += [
+        jax.ShapeDtypeStruct(call.plan.output_shape(call.shape), call.result_dtype)
+    ] * call.adds
+    return call.question(), jax.jit(call).lower(*arrays).compile()
+
+
+def timings_of(calls: list[Call]) -> Iterator[dict[str, Any]]:
+    """For each call, the microseconds of the offers that a developer can force."""
+    with ThreadPoolExecutor(COMPILING_THREADS) as pool:
+        compiled = list(filter(None, pool.map(_compiled, calls)))
+    for question, program in compiled:
+        call = jax_call(program)
+        with watch_kernels() as launches:
+            jax.block_until_ready(call.run())
+        estimates = {choice: time for choice, time, _ in estimate(question, every=True)}
+        slowest = SLOWEST_TIMED * min(estimates.values())
+        choices = [c for c in launches[0].offered if estimates.get(c, math.inf) <= slowest]
+        times = kernel_microseconds([partial(run_forced, call, c) for c in choices], repeats=2)
+        yield {
+            "call": question,
+            "times": [[*c, t] for c, t in zip(choices, np.round(times, 2).tolist(), strict=True)],
+        }

@@ -1,0 +1,83 @@
+"""One custom call of a resize, and the extension's estimate of its time."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops._core import extension
+from jaxops._core.arguments import least_size
+from jaxops._core.dtypes import bit_width
+from jaxops._resize import cuda_line, cuda_tables
+from jaxops._resize.plan import ResizePlan
+
+TARGET = "jaxops_resize_v1"
+FUSED_TARGET = "jaxops_resize_fused_v1"
+LINE_TARGET = "jaxops_resize_line_v1"
+
+
+def estimate(question: dict[str, Any], *, every: bool = False) -> list[tuple[Any, float, Any]]:
+    """The choice, microseconds and counted work of the best offer for a call, or of every one."""
+    module = extension.module()
+    answer = module.estimate_tables if "tables" in question else module.estimate_line
+    offers: list[tuple[Any, float, Any]] = answer(**question, every=every)
+    return offers
+
+
+@dataclass(frozen=True)
+class Call:
+    plan: ResizePlan
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    result_dtype: np.dtype
+    adds: bool = False
+    computes_taps: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return self.dtype == self.result_dtype and not self.adds
+
+    @property
+    def moves_bits(self) -> bool:
+        # XLA packs narrower types several to a byte.
+        return self.plan.moves_bits and self.is_plain and bit_width(self.dtype) >= 8
+
+    def _attributes(self) -> dict[str, Any] | None:
+        if self.computes_taps:
+            return cuda_line.attributes_of(self.plan.axes[0])
+        return cuda_tables.attributes_of(self.plan, nearest=self.moves_bits)
+
+    def question(self) -> dict[str, Any] | None:
+        """The call in plain values, for `estimate`."""
+
+        def described(shape: tuple[int, ...], dtype: np.dtype) -> tuple[str, list[int]]:
+            lengths = [least_size((length,)) for length in shape]
+            return (
+                ("uint8", [*lengths, dtype.itemsize]) if self.moves_bits else (dtype.name, lengths)
+            )
+
+        if (attributes := self._attributes()) is None:
+            return None
+        return {
+            "x": described(self.shape, self.dtype),
+            "result": described(self.plan.output_shape(self.shape), self.result_dtype),
+            **{name: np.asarray(value).tolist() for name, value in attributes.items()},
+            **({} if self.computes_taps else {"adds": self.adds}),
+        }
+
+    @functools.cached_property
+    def microseconds(self) -> float:
+        """Infinite if the handler would refuse it."""
+        offers = estimate(question) if (question := self.question()) else []
+        return min((time for _, time, _ in offers), default=math.inf)
+
+    def __call__(self, x: jax.Array, *addend: jax.Array) -> jax.Array:
+        target, tables = LINE_TARGET, ()
+        if not self.computes_taps:
+            target = TARGET if self.is_plain else FUSED_TARGET
+            tables = cuda_tables.operands_of(self.plan, self.dtype, nearest=self.moves_bits)
+        result = jax.ShapeDtypeStruct(self.plan.output_shape(x.shape), self.result_dtype)
+        return jax.ffi.ffi_call(target, result)(x, *tables, *addend, **self._attributes() or {})
