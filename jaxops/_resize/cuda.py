@@ -61,14 +61,13 @@ def _one_call(call: Call) -> Route:
     # Whoever exports must name each target, so one serves every resize that it can.
     if len(call.plan.axes) == 1 and call.is_plain and not (EXPORTING.get() and has_room):
         computed = _alone(replace(call, computes_taps=True))
-        size = call.plan.axes[0].sampling.stored_size
-        rows = max(size.rows, size.columns)
-        least = _moving(call.shape, call.dtype) + _moving(
-            call.plan.output_shape(call.shape), call.dtype
+        rows = max(call.plan.axes[0].sampling.stored_size[:2])
+        least = sum(
+            _moving(s, call.dtype) for s in (call.shape, call.plan.output_shape(call.shape))
         )
-        allowed = SLOW_WITHOUT_TABLE * (CALL_MICROSECONDS + least)
-        if rows > LARGE_TABLE_ROWS and computed.microseconds < (
-            math.inf if rows > HUGE_TABLE_ROWS else allowed
+        is_quick = computed.microseconds < SLOW_WITHOUT_TABLE * (CALL_MICROSECONDS + least)
+        if computed.microseconds < math.inf and rows > (
+            LARGE_TABLE_ROWS if is_quick else HUGE_TABLE_ROWS
         ):
             return computed
     if not has_room or _overflows_float16(call):

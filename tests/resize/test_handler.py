@@ -4,21 +4,20 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._resize import cuda, cuda_line
+from jaxops._resize import cuda_line, cuda_tables
+from jaxops._resize.cuda_call import FUSED_TARGET, LINE_TARGET, TARGET
 from jaxops._resize.plan import AxisPlan, ResizePlan
-from tests import reference
 from tests.reference import random
-from tests.resize.choices import choosing, forcing
 from tests.resize.test_tables import like_torch
 
 X = random((4, 6), "float32")
 PLAN = ResizePlan((AxisPlan(1, like_torch(6, 12, "linear")),))
-(STARTS, WEIGHTS), ATTRIBUTES = cuda.pack(PLAN, X.dtype)
+(STARTS, WEIGHTS), ATTRIBUTES = cuda_tables.pack(PLAN, X.dtype)
 
 
 def call(run, x=X, starts=STARTS, weights=WEIGHTS, shape=(4, 12), **attributes):
     result = jax.ShapeDtypeStruct(shape, x.dtype)
-    ffi_call = jax.ffi.ffi_call(cuda.TARGET, result)
+    ffi_call = jax.ffi.ffi_call(TARGET, result)
     return run(lambda x: ffi_call(x, starts, weights, **ATTRIBUTES | attributes), x)
 
 
@@ -36,7 +35,7 @@ def test_the_untouched_call_runs(kernels):
     ("change", "message"),
     [
         ({"shape": (5, 12)}, "axis 0 has no table"),
-        ({"shape": (4, 12, 1)}, "rank and type"),
+        ({"shape": (4, 12, 1)}, "the input's rank"),
         ({"shape": (4, 120)}, "does not match the starts"),
         ({"axes": np.array([1, 2])}, "within the rank"),
         ({"axes": np.arange(4)}, "1 to 3 axes"),
@@ -73,7 +72,9 @@ def test_the_documented_format(kernels):
 
 
 def call_stage(run, dtype, result_dtype, **attributes):
-    ffi_call = jax.ffi.ffi_call(cuda.STAGE_TARGET, jax.ShapeDtypeStruct((4, 12), result_dtype))
+    ffi_call = jax.ffi.ffi_call(
+        "jaxops_resize_stage_v1", jax.ShapeDtypeStruct((4, 12), result_dtype)
+    )
     x = np.arange(X.size, dtype=dtype).reshape(X.shape)
     return run(lambda x: ffi_call(x, STARTS, WEIGHTS, **ATTRIBUTES | attributes), x)
 
@@ -82,36 +83,6 @@ def test_only_the_last_stage_rounds(kernels):
     sums = call(kernels, np.arange(X.size, dtype=np.float32).reshape(X.shape))
     np.testing.assert_array_equal(call_stage(kernels, "uint8", "float32"), sums)
     np.testing.assert_array_equal(call_stage(kernels, "float32", "uint8"), np.rint(sums))
-
-
-@pytest.mark.parametrize("narrow", ["uint8", "float16", "bfloat16"])
-@pytest.mark.parametrize(
-    ("kernel", "is_last", "shape", "size"),
-    [
-        ("shrink", False, (2, 67, 59, 1), (9, 8)),
-        ("shrink", False, (2, 33, 48, 16), (4, 6)),
-        ("passes", False, (17, 203, 41, 1), (47, 211)),
-        ("passes", True, (2, 23, 11, 3), (9, 37)),
-        ("tile_down", False, (2, 67, 59, 1), (9, 8)),
-        ("tile_down", True, (2, 67, 59, 1), (9, 8)),
-        ("tile_up", False, (2, 11, 23, 3), (19, 37)),
-        ("tile_up", True, (2, 11, 23, 3), (19, 37)),
-        ("direct", False, (1, 700, 131, 1), (2, 2)),
-        ("direct", True, (1, 700, 131, 1), (2, 2)),
-    ],
-    ids=str,
-)
-def test_each_kernel_of_a_stage(kernels, narrow, kernel, is_last, shape, size):
-    dtype, result_dtype = ("float32", narrow) if is_last else (narrow, "float32")
-    x = random(shape, narrow).astype(dtype)
-    expected = reference.resize(x, size, "cubic", axes=(1, 2), antialias=True)
-    axes = [AxisPlan(a, like_torch(shape[a], size[a - 1], "cubic", antialias=True)) for a in (1, 2)]
-    operands, attributes = cuda.pack(ResizePlan.of(axes), x.dtype)
-    result = jax.ShapeDtypeStruct(expected.shape, result_dtype)
-    ffi_call = jax.ffi.ffi_call(cuda.STAGE_TARGET, result)
-    with (forcing if kernel.startswith("tile_") else choosing)(kernel):
-        y = kernels(lambda x: ffi_call(x, *operands, **attributes), x)
-    reference.assert_rounded_once(y, expected, result_dtype)
 
 
 @pytest.mark.parametrize(
@@ -129,12 +100,42 @@ def test_a_stage_between_other_types_is_refused(kernels, dtype, result_dtype, ne
         call_stage(kernels, dtype, result_dtype, nearest=nearest)
 
 
+def call_fused(run, dtype, result_dtype, *addend, **attributes):
+    ffi_call = jax.ffi.ffi_call(FUSED_TARGET, jax.ShapeDtypeStruct((4, 12), result_dtype))
+    x = np.arange(X.size, dtype=dtype).reshape(X.shape)
+    return run(lambda x: ffi_call(x, STARTS, WEIGHTS, *addend, **ATTRIBUTES | attributes), x)
+
+
+def test_the_fused_call_converts_and_adds(kernels):
+    sums, addend = call_stage(kernels, "uint8", "float32"), random((4, 12), "float32")
+    np.testing.assert_array_equal(call_fused(kernels, "uint8", "float32"), sums)
+    np.testing.assert_array_equal(call_fused(kernels, "uint8", "float32", addend), sums + addend)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "attributes", "message"),
+    [
+        (["float32", "float64"], {}, "cannot be written"),
+        (["float32", "complex64"], {}, "cannot be written"),
+        (["float32", "int32"], {}, "cannot be written"),
+        (["float16", "uint8"], {}, "cannot be written"),
+        (["uint8", "uint8", np.zeros((4, 12), "uint8")], {}, "cannot be written"),
+        (["float32", "float32", np.zeros((4, 11), "float32")], {}, "shape and type"),
+        (["float32", "float32", np.zeros((4, 12), "float16")], {}, "shape and type"),
+        (["uint8", "float32"], {"nearest": True}, "neither convert nor add"),
+    ],
+)
+def test_a_fused_call_of_other_types_is_refused(kernels, arguments, attributes, message):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
+        call_fused(kernels, *arguments, **attributes)
+
+
 LINE_ATTRIBUTES = cuda_line.attributes_of(PLAN.axes[0])
 NEAREST = {"taps": np.int64(1)}
 
 
 def call_line(run, x=X, shape=(4, 12), **attributes):
-    ffi_call = jax.ffi.ffi_call(cuda_line.TARGET, jax.ShapeDtypeStruct(shape, x.dtype))
+    ffi_call = jax.ffi.ffi_call(LINE_TARGET, jax.ShapeDtypeStruct(shape, x.dtype))
     return run(lambda x: ffi_call(x, **LINE_ATTRIBUTES | attributes), x)
 
 

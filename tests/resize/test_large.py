@@ -11,8 +11,8 @@ import pytest
 from jaxops._resize.plan import AxisPlan
 from tests import reference
 from tests.reference import assert_rounded_once
+from tests.resize.choices import apply_tables
 from tests.resize.presets import plan
-from tests.resize.test_line import apply_table
 
 pytestmark = pytest.mark.xdist_group("large")
 
@@ -99,11 +99,11 @@ def test_computed_taps_are_right_at_the_far_end(cuda, shape, size, dtype, option
     end = AxisPlan(1, table_of_the_end(axis.sampling, 4000))
     x = on_device(shape, dtype)
     y = cuda.compile(lambda x: cuda.resize(x, size, axes=1, **options), x)(x)
-    expected = apply_table(end, np.asarray(x[-1:, -end.inputs :]))
+    expected = apply_tables([end], np.asarray(x[-1:, -end.inputs :]))
     assert_rounded_once(np.asarray(y[-1:, -300:]), expected[:, -300:], dtype)
     del x
     gradient = cuda.compile(cuda.pullback(shape, y.dtype, size, axes=1, **options), y)(y)
-    expected = apply_table(end.transpose(), np.asarray(y[-1:, -end.outputs :]))
+    expected = apply_tables([end.transpose()], np.asarray(y[-1:, -end.outputs :]))
     assert_rounded_once(np.asarray(gradient[-1:, -3000:]), expected[:, -3000:], dtype)
 
 

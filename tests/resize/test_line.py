@@ -11,37 +11,32 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding
 
-from jaxops._resize import cuda, cuda_line
-from jaxops._resize.plan import AxisPlan
+from jaxops._resize import cuda, cuda_line, cuda_tables
+from jaxops._resize.cuda_call import LINE_TARGET, TARGET, Call
+from jaxops._resize.plan import AxisPlan, ResizePlan
 from jaxops.conventions import Onnx
 from tests import emulator, reference
 from tests.core.test_meshes import collectives
 from tests.programs.test_export import BATCH, round_trip
 from tests.reference import assert_rounded_once, random
-from tests.resize.presets import entries, plan
+from tests.resize.choices import apply_tables
+from tests.resize.presets import plan
 
 DTYPES = ["uint8", *reference.FLOATS]
+FLOAT64 = np.dtype("float64")
 
 
 def targets(function, *args):
     text = jax.jit(function).lower(*args).as_text()
-    return {target for target in (cuda.TARGET, cuda_line.TARGET) if f"@{target}(" in text}
+    return {target for target in (TARGET, LINE_TARGET) if f"@{target}(" in text}
 
 
 @pytest.fixture
 def line(kernels, monkeypatch):
     """The kernels, with short axes computed too. A call that still packs a table fails."""
-    monkeypatch.setattr(cuda_line, "is_preferred", lambda x, axis: True)
-    monkeypatch.delattr(cuda, "pack")
+    monkeypatch.setattr(cuda, "have_room", lambda axes: False)
+    monkeypatch.delattr(cuda_tables, "operands_of")
     return kernels
-
-
-def apply_table(axis, x):
-    rows, columns, values = entries(axis.table())
-    y = np.zeros((len(x), axis.outputs, x.shape[2]))
-    with np.errstate(invalid="ignore"):
-        np.add.at(y, (slice(None), rows), x[:, columns].astype(float) * values[:, None])
-    return y
 
 
 def both_ways(run, shape, dtype, **options):
@@ -54,7 +49,7 @@ def both_ways(run, shape, dtype, **options):
 def check(run, shape, dtype, **options):
     for axis, function in both_ways(run, shape, dtype, **options):
         x = random((shape[0], axis.inputs, shape[2]), dtype)
-        assert_rounded_once(run(function, x), apply_table(axis, x), dtype)
+        assert_rounded_once(run(function, x), apply_tables([axis], x), dtype)
 
 
 class Case(NamedTuple):
@@ -110,12 +105,12 @@ def test_positions_with_denominators_near_the_limit(line, scale):
 
 def test_emulated_cases_reach_every_kernel(emulated, monkeypatch):
     """The dtype alone chooses the kernel."""
-    monkeypatch.setattr(cuda_line, "is_preferred", lambda x, axis: True)
+    monkeypatch.setattr(cuda, "have_room", lambda axes: False)
     launched = set()
     for dtype in DTYPES:
         emulated.forward(random((5,), dtype), 9)
         launched.add(emulator.last_kernel())
-    assert launched == emulator.kernel_templates("line")
+    assert launched == emulator.kernel_templates("resize::long_axis")
 
 
 def test_the_last_tile_has_any_length(line):
@@ -138,7 +133,11 @@ def samplings(draw):
     options |= {"scale": scale} if draw(st.booleans()) else {"size": int(inputs * scale)}
     shape = draw(st.integers(1, 6)), inputs, draw(st.integers(1, 9))
     axes = plan(shape, axes=1, **options).axes
-    assume(axes and cuda_line.attributes_of(axes[0]))
+    assume(
+        axes
+        and Call(ResizePlan(axes), shape, FLOAT64, FLOAT64, computes_taps=True).microseconds
+        < math.inf
+    )
     return shape, options
 
 
@@ -158,7 +157,7 @@ def test_poison_reaches_only_its_taps(line, method, inputs, outputs):
         for axis, function in both_ways(line, (2, inputs, 1), "float32", **options):
             x = np.zeros((2, axis.inputs, 1), np.float32)
             x[0, ::37], x[1, ::-37] = np.nan, np.inf
-            np.testing.assert_array_equal(line(function, x), apply_table(axis, x))
+            np.testing.assert_array_equal(line(function, x), apply_tables([axis], x))
 
 
 @pytest.mark.parametrize("dtype", ["int16", "complex64", "complex128"])
@@ -176,7 +175,7 @@ def test_vmap(line):
     for axis, function in both_ways(line, (1, 5003, 1), "float32", size=1901, antialias=True):
         x = random((5, axis.inputs, 1), "float32")
         y = line(jax.vmap(function), x[:, None])
-        assert_rounded_once(y[:, 0], apply_table(axis, x), "float32")
+        assert_rounded_once(y[:, 0], apply_tables([axis], x), "float32")
 
 
 LONG = 2**20 + 7
@@ -195,24 +194,20 @@ def test_a_long_axis_builds_no_table(emulated, monkeypatch):
             emulated, (1, LONG, 1), "float32", size=2**30, method=method
         ):
             x = jax.ShapeDtypeStruct((1, axis.inputs, 1), np.float32)
-            assert targets(function, x) == {cuda_line.TARGET}
+            assert targets(function, x) == {LINE_TARGET}
 
 
 @pytest.mark.parametrize(
     ("shape", "size", "target"),
     [
-        ((1, 44_100_000, 1), 48_000_000, cuda_line.TARGET),
-        ((1, 44_100, 1), 48_000, cuda.TARGET),
-        ((100, 44_100, 1), 48_000, cuda_line.TARGET),
-        ((1000, 44_100, 1), 48_000, cuda.TARGET),
-        ((1000, 44_100, 1), 48_001, cuda_line.TARGET),
-        ((6, 44_100, 32), 48_000, cuda_line.TARGET),
-        ((6, 44_100, 33), 48_000, cuda.TARGET),
-        ((1000, 44_100, 64), 48_000, cuda.TARGET),
-        ((100_000, 441, 1), 480, cuda.TARGET),
-        ((1, 1000, 64), LONG, cuda_line.TARGET),
-        ((1, 1000, 2048), LONG, cuda.TARGET),
-        ((1, 100_000, 2048), 2**24 + 1, cuda_line.TARGET),
+        ((1, 44_100_000, 1), 48_000_000, LINE_TARGET),
+        ((1, 4_410_001, 1), 4_800_000, LINE_TARGET),
+        ((1, 44_101, 1), 480_000, LINE_TARGET),
+        ((1000, 44_100, 64), 48_000, TARGET),
+        ((100_000, 441, 1), 480, TARGET),
+        ((1, 1000, 64), LONG, LINE_TARGET),
+        ((1, 1000, 2048), LONG, TARGET),
+        ((1, 100_000, 2048), 2**24 + 1, LINE_TARGET),
     ],
 )
 def test_the_choice_of_call(emulated, shape, size, target):
@@ -230,7 +225,7 @@ def test_the_choice_of_call(emulated, shape, size, target):
 )
 def test_other_samplings_keep_their_tables(emulated, options):
     x = jax.ShapeDtypeStruct((10**6,), np.float32)
-    assert targets(lambda x: emulated.resize(x, **options), x) == {cuda.TARGET}
+    assert targets(lambda x: emulated.resize(x, **options), x) == {TARGET}
 
 
 @pytest.mark.parametrize("batch_axis", [0, 1])
@@ -242,17 +237,17 @@ def test_a_symbolic_batch(kernels, batch_axis, monkeypatch):
 
     order = slice(None, None, -1 if batch_axis else 1)
     exported = round_trip(function, jax.ShapeDtypeStruct((BATCH, LONG)[order], np.float32))
-    assert f"@{cuda_line.TARGET}(" in exported.mlir_module()
+    assert f"@{LINE_TARGET}(" in exported.mlir_module()
     x = random((2, LONG)[order], "float32")
     expected = thinned(x.T, 5000).T if batch_axis else thinned(x, 5000)
     np.testing.assert_allclose(kernels(exported.call, x), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("size", "target"), [(5000, cuda.TARGET), (2**29, cuda_line.TARGET)])
+@pytest.mark.parametrize(("size", "target"), [(5000, TARGET), (2**29, LINE_TARGET)])
 def test_an_export_needs_the_line_target_only_where_no_table_fits(emulated, size, target):
     function = jax.jit(lambda x: emulated.resize(x, size, align_corners=True))
     x = jax.ShapeDtypeStruct((LONG,), np.float32)
-    assert targets(function, x) == {cuda_line.TARGET}
+    assert targets(function, x) == {LINE_TARGET}
     allowed = [jax.export.DisabledSafetyCheck.custom_call(target)]
     assert f"@{target}(" in jax.export.export(function, disabled_checks=allowed)(x).mlir_module()
 
@@ -263,6 +258,6 @@ def test_lines_stay_sharded(emulated, axis_type):
     x = random((2, LONG), "float32")
     sharded = jax.device_put(x, NamedSharding(mesh, jax.P("d")))
     program = jax.jit(lambda x: emulated.resize(x, 5000, axes=1)).lower(sharded).compile()
-    assert cuda_line.TARGET in program.as_text()
+    assert LINE_TARGET in program.as_text()
     assert collectives(program) == []
     np.testing.assert_allclose(program(sharded), thinned(x, 5000), atol=1e-5)
