@@ -71,7 +71,7 @@ def fitted(samples: Samples, iterations: int = 1500) -> np.ndarray:
 
     def costs_of(flat: jax.Array) -> jax.Array:
         logs = flat.reshape(-1, len(start))
-        return start * jnp.exp(logs.at[:-1].add(logs[-1]))
+        return start[None] * jnp.exp(logs.at[:-1].add(logs[-1:]))
 
     def objective(flat: jax.Array) -> jax.Array:
         estimates = microseconds(costs_of(flat)[samples.variant], samples.terms)
