@@ -66,7 +66,7 @@ def microseconds(costs: jax.Array, terms: np.ndarray) -> jax.Array:
 
 def fitted(samples: Samples, iterations: int = 1500) -> np.ndarray:
     """A row of costs for each variant, and a last row of what they have in common."""
-    start, calls = np.concatenate(list(START.values())), samples.call.max() + 1
+    start, calls = np.concatenate(list(START.values())), int(samples.call.max()) + 1
     slowdown = np.log(samples.microseconds / samples.least)
 
     def costs_of(flat: jax.Array) -> jax.Array:
