@@ -16,6 +16,8 @@ from benchmarks import tune_calls, tune_fit
 from benchmarks.gpu_clock import require_gpu
 
 TABLE = Path(__file__).parents[1] / "cuda" / "kernels" / "resize" / "tuning.h"
+# The fixed workloads come from real models, and count for this many random shapes.
+MODEL_WEIGHT = 6
 
 
 def measure(path: Path, seeds: list[int], cases: int) -> None:
@@ -23,7 +25,10 @@ def measure(path: Path, seeds: list[int], cases: int) -> None:
     device = [card.multi_processor_count, card.shared_memory_per_block_optin]
     timings: dict[str, Any] = {"card": card.name, "device": device, "calls": []}
     for seed in [None, *seeds]:
-        timings["calls"] += tune_calls.timings_of(list(tune_calls.calls_of(seed, cases)))
+        timed = tune_calls.timings_of(list(tune_calls.calls_of(seed, cases)))
+        timings["calls"] += (
+            call | {"weight": MODEL_WEIGHT if seed is None else 1} for call in timed
+        )
         path.write_text(json.dumps(timings))
         print(f"{len(timings['calls'])} calls are timed", flush=True)
 

@@ -26,8 +26,8 @@ from jaxops._resize.cuda_call import Call, estimate
 from jaxops._resize.debug import watch_kernels
 from jaxops._resize.plan import ResizePlan, tables_built_once
 
-# Offers that are estimated to be this many times slower than the best are not worth timing.
-SLOWEST_TIMED = 4
+# Against the best estimate: the slowest kernel that is timed, and the slowest of its further tiles.
+SLOWEST_KERNEL, SLOWEST_TILE = 8, 1.7
 FLOATS = [jnp.dtype(name) for name in ("bfloat16", "float32")]
 
 
@@ -100,9 +100,14 @@ def timings_of(calls: list[Call]) -> Iterator[dict[str, Any]]:
         with watch_kernels() as launches:
             jax.block_until_ready(call.run())
         estimates = {choice: time for choice, time, _ in estimate(question, every=True)}
-        slowest = SLOWEST_TIMED * min(estimates.values())
-        choices = [c for c in launches[0].offered if estimates.get(c, math.inf) <= slowest]
-        times = kernel_microseconds([partial(run_forced, call, c) for c in choices], repeats=2)
+        choices, least = [], min(estimates.values())
+        for choice in launches[0].offered:
+            is_new = all(choice.kernel != other.kernel for other in choices)
+            if estimates.get(choice, math.inf) <= least * (
+                SLOWEST_KERNEL if is_new else SLOWEST_TILE
+            ):
+                choices.append(choice)
+        times = kernel_microseconds([partial(run_forced, call, choice) for choice in choices])
         yield {
             "call": question,
             "times": [[*c, t] for c, t in zip(choices, np.round(times, 2).tolist(), strict=True)],

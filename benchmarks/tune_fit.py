@@ -35,6 +35,7 @@ class Samples(NamedTuple):
     call: np.ndarray
     terms: np.ndarray
     microseconds: np.ndarray
+    weight: np.ndarray
 
     @property
     def least(self) -> np.ndarray:
@@ -52,8 +53,9 @@ def samples_of(calls: list[dict[str, Any]]) -> Samples:
     names, indices, counts, times = zip(*rows, strict=True)
     variants = sorted(set(names))
     variant = np.array([variants.index(name) for name in names])
+    weight = np.array([calls[index].get("weight", 1) for index in indices], float)
     call = np.unique(indices, return_inverse=True)[1]
-    return Samples(variants, variant, call, np.array(counts), np.array(times))
+    return Samples(variants, variant, call, np.array(counts), np.array(times), weight)
 
 
 def microseconds(costs: jax.Array, terms: np.ndarray) -> jax.Array:
@@ -79,9 +81,9 @@ def fitted(samples: Samples, iterations: int = 1500) -> np.ndarray:
         ranks = jnp.log(estimates) / UNDECIDED
         odds = jnp.exp(jax.ops.segment_min(ranks, samples.call, calls)[samples.call] - ranks)
         chances = odds / jax.ops.segment_sum(odds, samples.call, calls)[samples.call]
-        lost = chances @ slowdown / calls
+        lost = jnp.average(slowdown, weights=chances * samples.weight)
         # Offers that are far from the best need only be known to be.
-        error = jnp.average(errors, weights=np.exp(-2 * slowdown))
+        error = jnp.average(errors, weights=samples.weight * np.exp(-2 * slowdown))
         return error + LOSS_WEIGHT * lost + STRAYING_WEIGHT * flat @ flat
 
     flat = np.zeros((len(samples.variants) + 1) * len(start))

@@ -114,10 +114,11 @@ __device__ inline uint32_t to_byte(float value) {
   return byte;
 }
 
-// As a word: converting a byte runs at a quarter of the rate.
+// As a signed word: ptxas narrows an unsigned one to a byte, which converts at a quarter of the
+// rate.
 __device__ inline float to_float(uint32_t byte) {
   float value;
-  asm("cvt.rn.f32.u32 %0, %1;" : "=f"(value) : "r"(byte));
+  asm("cvt.rn.f32.s32 %0, %1;" : "=f"(value) : "r"(byte));
   return value;
 }
 

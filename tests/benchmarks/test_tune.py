@@ -27,13 +27,12 @@ def test_the_fit_has_the_formula_of_the_dispatch(emulated):
 
 
 def test_the_fit_learns_which_kernel_is_quick(emulated, monkeypatch):
-    def clock(calls, repeats):
+    def clock(calls):
         return [1.0 if call.args[1].kernel == "passes" else 9.0 for call in calls]
 
     monkeypatch.setattr(operands, "DEVICE", "cpu")
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(tune_calls, "kernel_microseconds", clock)
-    monkeypatch.setattr(tune_calls, "SLOWEST_TIMED", 100)
     with watch_kernels() as launches:
         emulated(CALL, np.zeros(CALL.shape, CALL.dtype))
     assert launches[0].kernel != "passes"

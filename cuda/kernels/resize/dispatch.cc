@@ -33,7 +33,7 @@ Offers shortlist(const Problem& problem, const DeviceLimits& device) {
   for (const auto [time, offer] : ranked(offers, traffic_of(problem), device)) {
     Ranks& rank = ranks[offer->kernel];
     if (rank.current++ < rank.next_listed) continue;
-    rank.next_listed += 1 + rank.next_listed * 2 / 3;
+    rank.next_listed += 1 + rank.next_listed / 2;
     listed.push_back(*offer);
   }
   return listed;

@@ -13,8 +13,6 @@ template <class Out, bool kMayAdd>
 struct Writer {
   const Epilogue& epilogue;
 
-  __device__ bool adds() const { return kMayAdd && epilogue.adds; }
-
   __device__ static char* advanced(char* address, uint32_t elements) {
     return reinterpret_cast<char*>(element_at(reinterpret_cast<Out*>(address), elements));
   }
@@ -26,7 +24,7 @@ struct Writer {
     W totals[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) totals[i] = sums[i];
-    if (adds()) {
+    if (kMayAdd && epilogue.adds) {
       Sum<Out> addends[N];
       widen(load_pack<N>(reinterpret_cast<const Out*>(target + epilogue.to_addend)), addends);
 #pragma unroll

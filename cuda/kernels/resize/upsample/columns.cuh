@@ -74,27 +74,23 @@ struct Columns {
 
   __device__ void prefetch_addends(const UpsamplePlan& plan, int rows_ahead) const {
     const Epilogue& epilogue = plan.geometry.epilogue;
+    if (!epilogue.adds) return;
     const char* const row = output + epilogue.to_addend + rows_ahead * plan.output_row_bytes;
 #pragma unroll
     for (int i = 0; i < (kRagged ? N : 1); ++i)
       prefetch(row + int64_t{kRagged ? max(0, target[i]) : 0} * epilogue.element_bytes);
   }
 
-  template <class W>
-  __device__ void store_row(const UpsamplePlan& plan, const W* sums, bool has_rows_ahead) {
-    with_writer<T>(plan.geometry.epilogue, [&](auto writer) {
-      if (writer.adds() && has_rows_ahead) prefetch_addends(plan, kAddendRows);
-      if constexpr (kRagged) {
+  template <class Writer, class W>
+  __device__ void store_row(const Writer& writer, const W* sums) const {
+    if constexpr (kRagged) {
 #pragma unroll
-        for (int i = 0; i < N; ++i) {
-          if (target[i] >= 0)
-            writer.template store<1>(writer.advanced(output, target[i]), sums + i);
-        }
-      } else {
-        writer.template store<N>(output, sums);
+      for (int i = 0; i < N; ++i) {
+        if (target[i] >= 0) writer.template store<1>(writer.advanced(output, target[i]), sums + i);
       }
-    });
-    output += plan.output_row_bytes;
+    } else {
+      writer.template store<N>(output, sums);
+    }
   }
 };
 

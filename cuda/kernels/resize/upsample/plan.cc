@@ -42,6 +42,7 @@ std::optional<UpsamplePlan> plan_upsample(const Problem& problem, Walk walk, int
   const auto grows = [](const Axis& axis) { return axis.taps.inputs <= axis.taps.outputs; };
   const bool reuses_rows = g.walk.taps.width > 1 && grows(g.walk) && grows(g.across);
   const int most_taps = reuses_rows ? widest_window(g.element_bytes) : 4;
+  if (!g.epilogue.is_plain && taps > kMaxConvertingWindow) return std::nullopt;
   if (!indices_fit(g) || taps > most_taps || g.planes * g.output_row() >= kMaxIndex)
     return std::nullopt;
   UpsamplePlan plan{g};
@@ -114,7 +115,7 @@ void offer_upsample(const Problem& problem, const DeviceLimits&, Offers& offers)
   const bool moves_bits = problem.element == Element::kBits;
   for (const Walk walk : {Walk::kNatural, Walk::kAlternative}) {
     if (walk == Walk::kAlternative && problem.axis_count == 2) continue;
-    for (int rows = 2; rows <= 128; rows *= 2) {
+    for (const int rows : {2, 4, 8, 12, 16, 24, 32, 48, 64, 128}) {
       const std::optional<UpsamplePlan> plan = plan_upsample(problem, walk, rows);
       if (!plan) continue;
       const Launcher launcher = [=](const Problem& p, cudaStream_t stream) {

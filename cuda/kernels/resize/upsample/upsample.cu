@@ -7,7 +7,7 @@ namespace jaxops::resize {
 
 template <class T, int kAcross, int kWalk, Access kAccess>
 __global__ void __launch_bounds__(kUpsampleThreads, resident_upsample_blocks(kAcross))
-    upsample(const __grid_constant__ UpsamplePlan plan) {
+    upsample(const UpsamplePlan plan) {
   using W = Sum<T>;
   constexpr int N = upsample_columns(sizeof(T), kAcross, kAccess);
   using Owned = Columns<T, N, kAccess>;
@@ -42,11 +42,6 @@ __global__ void __launch_bounds__(kUpsampleThreads, resident_upsample_blocks(kAc
   for (int d = 0; d < g.depth.taps.width; ++d) {
     prefetch_rows(input + d * g.depth.input_stride + columns.ahead, row_stride, next_row + 1,
                   min(next_row + plan.prefetch_rows, end_row));
-  }
-
-  if (g.epilogue.adds) {
-#pragma unroll 1
-    for (int j = 0; j < min(kAddendRows, tile.rows); ++j) columns.prefetch_addends(plan, j);
   }
 
   const int64_t ahead = plan.prefetch_offset + columns.ahead;
@@ -98,38 +93,52 @@ __global__ void __launch_bounds__(kUpsampleThreads, resident_upsample_blocks(kAc
     }
   };
 
-  W window[kWalk][N] = {};
-  for (int j = 0; j < tile.rows; ++j) {
-    const StagedBand<W, kWalk> band = bands[j];
+  const auto walk_down = [&](auto store_row) {
+    W window[kWalk][N] = {};
+    for (int j = 0; j < tile.rows; ++j) {
+      const StagedBand<W, kWalk> band = bands[j];
 #pragma unroll 1
-    for (next_row = max(next_row, band.start); next_row < band.start + kWalk; ++next_row) {
+      for (next_row = max(next_row, band.start); next_row < band.start + kWalk; ++next_row) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
+        for (int i = 0; i < N; ++i) {
 #pragma unroll
-        for (int k = 0; k + 1 < kWalk; ++k) window[k][i] = window[k + 1][i];
-      }
-      W* const newest = window[kWalk - 1];
-      const T* row = input + min(next_row, end_row - 1) * row_stride;
-      const bool fetch_ahead = plan.prefetch_rows && next_row < end_row - plan.prefetch_rows;
-      if (!g.depth.taps.starts) {
-        interpolate_across(row, fetch_ahead, newest);
-        continue;
-      }
+          for (int k = 0; k + 1 < kWalk; ++k) window[k][i] = window[k + 1][i];
+        }
+        W* const newest = window[kWalk - 1];
+        const T* row = input + min(next_row, end_row - 1) * row_stride;
+        const bool fetch_ahead = plan.prefetch_rows && next_row < end_row - plan.prefetch_rows;
+        if (!g.depth.taps.starts) {
+          interpolate_across(row, fetch_ahead, newest);
+          continue;
+        }
 #pragma unroll
-      for (int i = 0; i < N; ++i) newest[i] = 0;
+        for (int i = 0; i < N; ++i) newest[i] = 0;
 #pragma unroll 1
-      for (int d = 0; d < g.depth.taps.width; ++d, row += g.depth.input_stride) {
-        const W weight = weight_of<W>(g.depth.taps, depth.entry, d);
-        W slice[N];
-        interpolate_across(row, fetch_ahead, slice);
-        add_tap<T, N>(newest, weight, slice);
+        for (int d = 0; d < g.depth.taps.width; ++d, row += g.depth.input_stride) {
+          const W weight = weight_of<W>(g.depth.taps, depth.entry, d);
+          W slice[N];
+          interpolate_across(row, fetch_ahead, slice);
+          add_tap<T, N>(newest, weight, slice);
+        }
       }
+      W sums[N] = {};
+#pragma unroll
+      for (int k = 0; k < kWalk; ++k) add_tap<T, N>(sums, band.weights[k], window[k]);
+      store_row(j, sums);
+      columns.output += plan.output_row_bytes;
     }
-    W sums[N] = {};
-#pragma unroll
-    for (int k = 0; k < kWalk; ++k) add_tap<T, N>(sums, band.weights[k], window[k]);
-    columns.store_row(plan, sums, j + kAddendRows < tile.rows);
-  }
+  };
+
+  // A plain result has a loop of its own: the other's registers would cost it up to 8 points.
+  if (kAcross > kMaxConvertingWindow || g.epilogue.is_plain)
+    return walk_down(
+        [&](int, const W* sums) { columns.store_row(Writer<T, false>{g.epilogue}, sums); });
+#pragma unroll 1
+  for (int j = 0; j < min(kAddendRows, tile.rows); ++j) columns.prefetch_addends(plan, j);
+  walk_down([&](int j, const W* sums) {
+    if (j + kAddendRows < tile.rows) columns.prefetch_addends(plan, kAddendRows);
+    with_converting_writer<T>(g.epilogue, [&](auto writer) { columns.store_row(writer, sums); });
+  });
 }
 
 template <class T, int kAcross, Access kAccess>
