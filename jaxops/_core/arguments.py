@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 
 def warn_caller(message: str) -> None:
@@ -40,6 +40,14 @@ def plain_array(name: str, value: ArrayLike) -> jax.Array:
             f"{name} has dtype {array.dtype}. Pass jax.random.key_data({name}) instead."
         )
     return array
+
+
+def result_dtype(dtype: DTypeLike) -> np.dtype:
+    if (wanted := jax.dtypes.canonicalize_dtype(dtype)) == np.dtype(dtype):
+        return np.dtype(wanted)
+    # A 64-bit type without x64: JAX's own settings say whether that warns, raises or works.
+    allowed: np.dtype = jax.eval_shape(lambda: jnp.zeros(()).astype(dtype)).dtype
+    return allowed
 
 
 def require_static_axes(name: str, shape: tuple[Any, ...], first: int = 0) -> None:

@@ -37,13 +37,7 @@ def round_to(sums: jax.Array, dtype: np.dtype) -> jax.Array:
 
 def allowing(dtype: np.dtype) -> AbstractContextManager[None]:
     """int32 needs float64 inside even where the caller has not enabled it."""
-    return jax.enable_x64(jax.config.read("jax_enable_x64") or dtype == np.float64)
-
-
-def rounded_once(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    """`function(x)`, which has `sum_dtype`, as the dtype of `x`."""
-    with allowing(sum_dtype(x.dtype)):
-        return round_to(function(x), x.dtype)
+    return jax.enable_x64(jax.config.read("jax_enable_x64") or dtype in (np.float64, np.complex128))
 
 
 def moving_bits(function: Callable[..., jax.Array], *arrays: jax.Array) -> jax.Array:

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from enum import Enum
 from fractions import Fraction
+from typing import Any
 
 import jax
-from jax.typing import ArrayLike
+import numpy as np
+from jax.typing import ArrayLike, DTypeLike
 
 from jaxops._core.arguments import plain_array
 from jaxops._core.backends import requested_backend
 from jaxops._core.labels import Label
 from jaxops._resize.convention import Convention, Request
 from jaxops._resize.conventions import convention_for, flag_for, method_for
+from jaxops._resize.epilogue import checked_addend, checked_dtype, composed
 from jaxops._resize.extents import extents, symbolic_axis_error
 from jaxops._resize.layouts import axes_of_layout, warn_unless_channels_last
 from jaxops._resize.plan import AxisPlan, ResizePlan
-from jaxops._resize.primitive import resize_p
+from jaxops._resize.primitive import resize_add, resize_p
 from jaxops._resize.window import Window
 
 
@@ -30,15 +33,18 @@ def resize(
     align_corners: bool = False,
     antialias: bool = False,
     like: str | Convention = "torch",
+    dtype: DTypeLike | None = None,
+    add: ArrayLike | None = None,
     backend: str | None = None,
 ) -> jax.Array:
     """Resizes axes of `x`, with the numbers of PyTorch or of another framework.
 
-    Every argument but `x` is static. The result, and its gradient, have the same bits on every run.
+    Every argument but `x` and `add` is static. The result, and its gradient, have the same bits on
+    every run.
 
     Args:
-        x: The array. The nearest methods take any dtype; the others take any but bool, and round
-            and saturate integers.
+        x: The array. The nearest methods take any dtype; the others round and saturate
+            integers, and take bool only with `dtype`.
         size: The new length of each resized axis, or one length for all of them.
         method: "nearest", "linear" ("bilinear", "trilinear"), "cubic" ("bicubic"), or another
             that the framework has, such as "nearest-exact", "area" or "lanczos3". With the
@@ -56,11 +62,15 @@ def resize(
         antialias: Widen the filter along axes that shrink. Pillow's filters always do.
         like: The framework whose numbers to give: "torch", "jax", "tensorflow", "tensorflow1",
             "onnx", "pillow", "opencv", or a value from `jaxops.conventions`.
+        dtype: The result's dtype, if not that of `x`: any floating one. The sums are rounded to
+            it once, with no pass over memory of its own.
+        add: An array of the result's shape, which is added before that one rounding. It is
+            quickest with the result's dtype.
         backend: "cuda", "pallas" or "xla", which runs or raises. None takes `JAXOPS_BACKEND`, or
             else CUDA where it can run, Pallas on a GPU where it is the faster, and XLA elsewhere.
 
     Returns:
-        An array with the dtype of `x`.
+        An array with the dtype of `x`, or `dtype`.
 
     Example:
         >>> import jax.numpy as jnp, jaxops
@@ -68,16 +78,19 @@ def resize(
         Array([0., 1., 3., 4.], dtype=float32)
         >>> jaxops.resize(jnp.ones((3, 75, 100)), (32, 32), layout="CHW").shape
         (3, 32, 32)
+        >>> jaxops.resize(jnp.uint8([0, 1]), (4,), dtype="float32", add=jnp.full(4, 10.0))
+        Array([10.  , 10.25, 10.75, 11.  ], dtype=float32)
     """
     x = plain_array("x", x)
     convention = convention_for(like)
     method = method_for(convention, method)
     align_corners = flag_for(convention, method, "align_corners", align_corners)
     antialias = flag_for(convention, method, "antialias", antialias)
-    if x.dtype == bool and not method.startswith("nearest"):
+    dtype = checked_dtype(x, dtype)
+    if dtype == np.bool_ and not method.startswith("nearest"):
         raise TypeError(
             f"method={method!r} cannot blend an array of dtype bool. "
-            "Use method='nearest', or convert it to a float dtype."
+            "Use method='nearest', or pass a floating dtype=."
         )
     requested = requested_backend(backend)
 
@@ -99,9 +112,19 @@ def resize(
             resized.append(AxisPlan(extent.axis, sampling.sampling, margins=sampling.margins))
         elif sampling:
             resized.append(AxisPlan(extent.axis, sampling))
-    result: jax.Array = resize_p.bind(
-        x, plan=ResizePlan.of(resized), backend=requested, label=Label(f"resize.{method}")
-    )
-    for axis, window in windows.items():
-        result = window.frame(result, axis)
-    return result
+    plan = ResizePlan.of(resized)
+    params: dict[str, Any] = {"backend": requested, "label": Label(f"resize.{method}")}
+
+    def resized_as(dtype: np.dtype) -> jax.Array:
+        result: jax.Array = resize_p.bind(x, plan=plan.between(x.dtype, dtype), **params)
+        for axis, window in windows.items():
+            result = window.frame(result, axis)
+        return result
+
+    if add is None:
+        return resized_as(dtype)
+    outputs = {extent.axis: extent.outputs for extent in request.extents}
+    addend = checked_addend(add, tuple(outputs.get(a, n) for a, n in enumerate(x.shape)), dtype)
+    if windows:
+        return composed(resized_as, x, [addend], dtype)
+    return resize_add(x, addend, plan=plan.between(x.dtype, dtype), **params)

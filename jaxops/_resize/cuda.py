@@ -10,10 +10,10 @@ import numpy as np
 
 from jaxops._core.arguments import least_size
 from jaxops._core.backends import EXPORTING
-from jaxops._core.dtypes import allowing, sum_dtype
+from jaxops._core.dtypes import sum_dtype
 from jaxops._resize.cuda_call import Call
 from jaxops._resize.cuda_tables import stored_axes
-from jaxops._resize.epilogue import finished, summing_dtype
+from jaxops._resize.epilogue import composed, summing_dtype
 from jaxops._resize.plan import ResizePlan, have_room, table_size_error, tables_built_once
 
 AXES_PER_CALL = 3
@@ -115,18 +115,13 @@ def _run(route: Route, x: jax.Array, *addends: jax.Array) -> jax.Array:
 def resize(x: jax.Array, *rest: Any) -> jax.Array:
     *addends, plan = rest
     whole = Call(plan, x.shape, x.dtype, plan.output_dtype(x.dtype), adds=bool(addends))
-    wide = (
-        x.dtype
-        if whole.moves_bits
-        else summing_dtype(x.dtype, whole.result_dtype, *(a.dtype for a in addends))
-    )
+    wide = x.dtype if whole.moves_bits else summing_dtype(x, addends, whole.result_dtype)
 
-    def in_wide(route: Route) -> jax.Array:
-        with allowing(wide):
-            return finished(_run(route, x.astype(wide)), addends, whole.result_dtype)
+    def finished_by_xla(route: Route) -> jax.Array:
+        return composed(lambda wide: _run(route, x.astype(wide)), x, addends, whole.result_dtype)
 
     if not plan.axes:
-        return in_wide(Route(0))
+        return x if whole.is_plain else finished_by_xla(Route(0))
     direct = Route(math.inf)
     if wide in (x.dtype, sum_dtype(x.dtype)) and all(
         a.dtype == whole.result_dtype for a in addends
@@ -137,10 +132,10 @@ def resize(x: jax.Array, *rest: Any) -> jax.Array:
     # Otherwise XLA converts the input, and finishes the result.
     outside = CALL_MICROSECONDS + _moving(x.shape, x.dtype, wide)
     outside += _moving(plan.output_shape(x.shape), wide, whole.result_dtype)
-    if direct.microseconds > outside + CALL_MICROSECONDS:
+    if not whole.moves_bits and direct.microseconds > outside + CALL_MICROSECONDS:
         converted = _split(Call(plan, x.shape, wide, wide), wide, may_fuse=False)
         if outside + converted.microseconds < direct.microseconds:
-            return in_wide(converted)
+            return finished_by_xla(converted)
     if math.isinf(direct.microseconds):
         raise table_size_error(stored_axes(plan, nearest=whole.moves_bits))
     return _run(direct, x, *addends)

@@ -12,13 +12,17 @@ from jaxops._core.shards import Run
 from jaxops._resize.plan import ResizePlan
 
 
-def run_within_margins(run: Run, x: jax.Array, plan: ResizePlan) -> jax.Array:
+def run_within_margins(run: Run, x: jax.Array, *addends: jax.Array, plan: ResizePlan) -> jax.Array:
     cropped = [axis for axis in plan.axes if any(axis.margins)]
     for axis in (axis for axis in cropped if not axis.transposed):
         start, end = axis.margins[0], axis.inputs - axis.margins[1]
         inside = partial(lax.slice_in_dim, start_index=start, limit_index=end, axis=axis.axis)
         x = moving_bits(inside, x)
-    y = run(x, plan=ResizePlan.of(replace(axis, margins=(0, 0)) for axis in plan.axes))
+    y = run(
+        x,
+        *addends,
+        plan=replace(plan, axes=tuple(replace(axis, margins=(0, 0)) for axis in plan.axes)),
+    )
     for axis in (axis for axis in cropped if axis.transposed):
         y = pad_axis(y, axis.axis, *axis.margins)
     return y

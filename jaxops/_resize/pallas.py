@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops._core.dtypes import sum_dtype
+from jaxops._core.dtypes import allowing, sum_dtype
 from jaxops._core.pallas import Kernels, dtype_obstacle, moving
 from jaxops._core.tiles import (
     VECTOR_BYTES,
@@ -19,6 +19,7 @@ from jaxops._core.tiles import (
     power_dividing,
     snug_extent,
 )
+from jaxops._resize.epilogue import composed, summing_dtype
 from jaxops._resize.pallas_bands import Bands
 from jaxops._resize.pallas_kernel import UNROLLED_TAPS, Dimension, Pass, run_pass
 from jaxops._resize.plan import AxisPlan, ResizePlan, tables_built_once
@@ -111,33 +112,51 @@ def _layout(x: jax.Array, axes: Sequence[AxisPlan], bits: bool) -> Pass:
     return Pass(tuple(rows), tuple(columns), vector, tile)
 
 
-def _run(x: jax.Array, plan: ResizePlan) -> jax.Array:
-    dtype, passes = x.dtype, _passes(plan)
-    for axes in passes:
+def _run(
+    x: jax.Array, *addends: jax.Array, plan: ResizePlan, dtype: np.dtype, bits: bool
+) -> jax.Array:
+    *earlier, last = _passes(plan)
+    for axes in earlier:
         shape = ResizePlan.of(axes).output_shape(x.shape)
-        stored = dtype if axes is passes[-1] else sum_dtype(dtype)
-        name = "resize_" + ("nearest" if plan.moves_bits else "blend")
-        layout = _layout(x, axes, plan.moves_bits)
-        x = run_pass(x, layout, shape, stored, name, bits=plan.moves_bits)
-    return x
+        x = run_pass(x, (), _layout(x, axes, bits), shape, sum_dtype(x.dtype), bits=bits)
+    shape = ResizePlan.of(last).output_shape(x.shape)
+    return run_pass(
+        x, addends, _layout(x, last, bits), shape, x.dtype if bits else dtype, bits=bits
+    )
+
+
+def _moves_bits(x: Any, addends: Sequence[Any], plan: ResizePlan) -> bool:
+    return plan.moves_bits and not addends and plan.output_dtype(x.dtype) == x.dtype
 
 
 @tables_built_once()
-def _resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
+def _resize(x: jax.Array, *rest: Any) -> jax.Array:
+    *addends, plan = rest
+    dtype, bits = plan.output_dtype(x.dtype), _moves_bits(x, addends, plan)
     if not plan.axes:
-        return x
-    return moving(partial(_run, plan=plan), x) if plan.moves_bits else _run(x, plan)
+        return x if bits else composed(x.astype, x, addends, dtype)
+    run = partial(_run, plan=plan, dtype=dtype, bits=bits)
+    if bits:
+        return moving(run, x)
+    with allowing(wide := summing_dtype(x, addends, dtype)):
+        is_readable = x.dtype != bool and sum_dtype(x.dtype) == wide
+        return run(x if is_readable else x.astype(wide), *addends)
 
 
-def _obstacle(x: Any, plan: ResizePlan) -> str | None:
-    if plan.moves_bits:
+def _obstacle(x: Any, *rest: Any) -> str | None:
+    *addends, plan = rest
+    dtype = plan.output_dtype(x.dtype)
+    if _moves_bits(x, addends, plan):
         return dtype_obstacle(x.dtype, sums=False)
-    if jnp.issubdtype(x.dtype, jnp.integer) and sum_dtype(x.dtype) != np.float32:
-        return f"its kernel rounds integers from float32, which cannot hold dtype {x.dtype}"
-    return dtype_obstacle(x.dtype, sums=True)
+    dtypes = [dtype, *(array.dtype for array in (x, *addends) if array.dtype != bool)]
+    too_wide = [each for each in dtypes if sum_dtype(each) != np.float32]
+    if too_wide and jnp.issubdtype(dtype, jnp.integer):
+        return f"its kernel rounds integers from float32, which cannot hold dtype {too_wide[0]}"
+    return next(filter(None, (dtype_obstacle(each, sums=True) for each in dtypes)), None)
 
 
-def _beats_xla(x: Any, plan: ResizePlan) -> bool:
+def _beats_xla(x: Any, *rest: Any) -> bool:
+    plan = rest[-1]
     if not plan.axes:
         return False
     pixel = math.prod(x.shape[plan.axes[-1].axis + 1 :])
@@ -152,4 +171,4 @@ def _beats_xla(x: Any, plan: ResizePlan) -> bool:
     return not (x.size < LARGE // 2 or ragged or looped)
 
 
-resize: Callable[[jax.Array, ResizePlan], jax.Array] = Kernels(_resize, _obstacle, _beats_xla)
+resize: Callable[..., jax.Array] = Kernels(_resize, _obstacle, _beats_xla)

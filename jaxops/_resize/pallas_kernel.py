@@ -146,7 +146,7 @@ def _rounded(sums: jax.Array, dtype: np.dtype) -> jax.Array:
 
 
 def _kernel(layout: Pass, moves_bits: bool, block: jax.Array, x: Buffer, *rest: Buffer) -> None:
-    *tables, y = rest
+    *tables, y = rest  # An addend follows the tables.
     rows, columns = layout.spans
     row_tile, column_tile = divided(block, columns.tiles)
     # One row is a scalar, and so are its weights, which Triton compiles far sooner.
@@ -183,7 +183,10 @@ def _kernel(layout: Pass, moves_bits: bool, block: jax.Array, x: Buffer, *rest: 
         return
     for sums, place in zip(_blend(x, source, mask, axes), itertools.product(*stores), strict=True):
         shifts, masks = zip(*place, strict=True)
-        y.store(target + sum(shifts), _rounded(sums, y.dtype), every(mask, *masks))
+        offsets, exists = target + sum(shifts), every(mask, *masks)
+        for addend in tables:
+            sums += addend.load(offsets, exists).astype(sums.dtype)
+        y.store(offsets, _rounded(sums, y.dtype), exists)
 
 
 def _rows_of_a_group(dimension: Dimension, index: jax.Array, step: int) -> list[tuple[int, Any]]:
@@ -194,7 +197,13 @@ def _rows_of_a_group(dimension: Dimension, index: jax.Array, step: int) -> list[
 
 
 def run_pass(
-    x: jax.Array, layout: Pass, shape: tuple[int, ...], dtype: np.dtype, name: str, *, bits: bool
+    x: jax.Array,
+    addends: Sequence[jax.Array],
+    layout: Pass,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    *,
+    bits: bool,
 ) -> jax.Array:
     tables = []
     for bands in (d.bands for d in layout.dimensions if d.bands):
@@ -206,4 +215,5 @@ def run_pass(
             tables.append(np.append(np.pad(bands.weights, padding), -1).astype(sum_dtype(x.dtype)))
     blocks = math.prod(span.tiles for span in layout.spans)
     kernel = partial(_kernel, layout, bits)
-    return Launch(name, kernel, blocks, layout.tile.warps, shape, dtype)(x, *tables)
+    name = "resize_" + ("nearest" if bits else "blend")
+    return Launch(name, kernel, blocks, layout.tile.warps, shape, dtype)(x, *tables, *addends)

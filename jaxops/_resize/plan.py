@@ -105,6 +105,9 @@ class ResizePlan:
     def of(cls, axes: Iterable[AxisPlan]) -> Self:
         return cls(tuple(sorted(axes, key=lambda a: a.axis)))
 
+    def between(self, dtype: np.dtype, result_dtype: np.dtype) -> Self:
+        return replace(self, dtypes=None if dtype == result_dtype else (dtype, result_dtype))
+
     @property
     def moves_bits(self) -> bool:
         """Whether every output is a copy of one input."""

@@ -9,13 +9,15 @@ from jaxops._resize.margins import run_within_margins
 from jaxops._resize.plan import ResizePlan
 
 
-def _seams(plan: ResizePlan, shape: Shape) -> list[Seam]:
+def _seams(plan: ResizePlan, shape: Shape, *addend: Shape) -> list[Seam]:
     resized = {each.axis for each in plan.axes}
-    return [Seam((axis,), axis) for axis in range(len(shape)) if axis not in resized]
+    return [
+        Seam((axis,) * (1 + len(addend)), axis) for axis in range(len(shape)) if axis not in resized
+    ]
 
 
-def _run_shard(run: Run, cuts: Sequence[Cut], x: jax.Array, *, plan: ResizePlan) -> jax.Array:
-    return run_within_margins(run, x, plan)
+def _run_shard(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: ResizePlan) -> jax.Array:
+    return run_within_margins(run, *shards, plan=plan)
 
 
 RULE = ShardingRule(_seams, _run_shard)

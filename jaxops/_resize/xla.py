@@ -2,14 +2,16 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.dtypes import moving_bits, rounded_once, sum_dtype
+from jaxops._core.dtypes import moving_bits, sum_dtype
 from jaxops._core.sums import tree_sum
+from jaxops._resize.epilogue import composed
 from jaxops._resize.plan import AxisPlan, ResizePlan, tables_built_once
 from jaxops._resize.table import Table
 
@@ -141,9 +143,16 @@ def _blend(x: jax.Array, plan: ResizePlan) -> jax.Array:
 
 
 @tables_built_once()
-def resize(x: jax.Array, plan: ResizePlan) -> jax.Array:
+def resize(x: jax.Array, *rest: Any) -> jax.Array:
+    *addends, plan = rest
+    dtype = plan.output_dtype(x.dtype)
     if not plan.moves_bits:
-        return rounded_once(partial(_blend, plan=plan), x)
+
+        def sums_of(wide: np.dtype) -> jax.Array:
+            # A tap is converted to its own sum type as it is gathered.
+            return _blend(x if wide == sum_dtype(x.dtype) else x.astype(wide), plan)
+
+        return composed(sums_of, x, addends, dtype)
     for axis in _pass_order(plan):
         x = _take(x, _opaque(axis.table().starts.astype(np.int32)), axis.axis)
-    return x
+    return composed(x.astype, x, addends, dtype) if addends or dtype != x.dtype else x

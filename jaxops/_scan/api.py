@@ -5,21 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxops._core.arguments import flag, one_axis
+from jaxops._core.arguments import flag, one_axis, result_dtype
 from jaxops._core.backends import requested_backend
 from jaxops._core.constants import pad_axis
 from jaxops._core.explicit_mesh import whole_along
 from jaxops._core.labels import Label
 from jaxops._scan.plan import ScanPlan
 from jaxops._scan.primitive import cumsum_p
-
-
-def _result_dtype(dtype: DTypeLike) -> np.dtype:
-    if (wanted := jax.dtypes.canonicalize_dtype(dtype)) == np.dtype(dtype):
-        return np.dtype(wanted)
-    # A 64-bit type without x64: JAX's own settings say whether that warns, raises or works.
-    allowed: np.dtype = jax.eval_shape(lambda: jnp.zeros(()).astype(dtype)).dtype
-    return allowed
 
 
 def cumsum(
@@ -72,7 +64,7 @@ def cumsum(
             "Drop exclusive=True."
         )
 
-    wanted = x.dtype if dtype is None else _result_dtype(dtype)
+    wanted = x.dtype if dtype is None else result_dtype(dtype)
     summed = jax.dtypes.canonicalize_dtype(int) if wanted == np.bool_ else wanted
     # The kernels count bools as they read them.
     counts = x.dtype == np.bool_ and summed in (np.int32, np.int64, np.uint32, np.uint64)

@@ -33,8 +33,11 @@ def image_resize(
     """
     x = jnp.asarray(image)
     shape = per_axis("shape", shape, x.ndim, f"one for each axis of the shape {x.shape}")
+    dtype = None
     if not is_nearest(method) and (x.dtype == bool or jnp.issubdtype(x.dtype, jnp.integer)):
-        x = x.astype(jnp.float64 if x.dtype.itemsize == 8 else jnp.float32)
+        dtype = jnp.float64 if x.dtype.itemsize == 8 else jnp.float32
+        # JAX converts first, which changes only what that cannot hold.
+        x = x.astype(dtype) if x.dtype.itemsize >= 4 else x
 
     for axis in (axis for axis, length in enumerate(shape) if length == 0):
         x = jax.lax.slice_in_dim(x, 0, 0, axis=axis)
@@ -48,6 +51,7 @@ def image_resize(
         axes=list(sizes) or -1,
         antialias=switch("antialias", antialias),
         like="jax",
+        dtype=dtype,
         backend=backend,
     )
     return y if sizes else y[..., 0]

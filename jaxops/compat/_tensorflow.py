@@ -55,13 +55,15 @@ def tf_resize(
     given = static("method", method)
     # Another framework's enum may be an integer too, with another meaning.
     method_name = given if isinstance(given, Enum) else _NUMBERED_METHODS.get(given, given)
+    dtype = None
     if not is_nearest(method_name):
         if x.dtype == bool or jnp.iscomplexobj(x):
             raise TypeError(
                 f"method={method!r} cannot resize images of dtype {x.dtype} to float32. "
                 "Use method='nearest', or convert them to a real dtype."
             )
-        x = x.astype(jnp.float32)
+        # TensorFlow converts first, which changes only what float32 cannot hold.
+        x, dtype = x.astype(jnp.float32) if x.dtype.itemsize >= 4 else x, jnp.float32
 
     align_corners = switch("align_corners", align_corners)
     half_pixels = not align_corners
@@ -74,6 +76,7 @@ def tf_resize(
         align_corners=align_corners,
         antialias=antialias,
         like=TensorFlow1(half_pixels) if align_corners or not half_pixels else "tensorflow",
+        dtype=dtype,
         backend=backend,
     )
     size = per_axis("size", size, 2, "the new height and width")

@@ -6,11 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._resize import cuda, cuda_stages
+from jaxops._resize import cuda
+from jaxops._resize.cuda_call import FUSED_TARGET, TARGET
 from tests import reference
 
 NARROW = ["uint8", "float16", "bfloat16"]
-ONE, TWO, STAGED = [cuda.TARGET], [cuda.TARGET] * 2, [cuda.STAGE_TARGET] * 2
+ONE, TWO, CONVERTING = [TARGET], [TARGET] * 2, [FUSED_TARGET] * 2
 
 
 def targets_in(text):
@@ -25,64 +26,49 @@ def targets_of(run, shape, dtype, size, method, **options):
 @pytest.mark.parametrize(
     ("shape", "size", "dtype", "expected"),
     [
-        ((48, 48, 48), (8, 8, 8), "float32", ONE),  # Small.
-        ((64, 64, 64), (8, 8, 8), "float32", TWO),  # Small, but with very wide bands.
-        ((64, 64, 64), (8, 8, 8), "bfloat16", STAGED),
-        ((240, 240, 240), (40, 40, 40), "float32", TWO),
-        ((240, 240, 240), (40, 40, 40), "bfloat16", STAGED),
-        ((240, 240, 240), (120, 120, 120), "float32", ONE),  # The intermediate would be large.
-        ((60, 60, 60), (240, 240, 240), "float32", ONE),
-        ((800, 80, 80), (100, 320, 320), "float32", TWO),
+        ((16, 16, 16), (8, 8, 8), "float32", ONE),  # A second launch would take longer.
+        ((480, 480, 480), (40, 40, 40), "float32", TWO),  # One tile would be mostly halo.
+        ((480, 480, 480), (40, 40, 40), "bfloat16", CONVERTING),
+        ((120, 120, 120), (480, 480, 480), "float32", ONE),  # The intermediate would be large.
+        ((1600, 160, 160), (100, 640, 640), "float32", TWO),
     ],
 )
 def test_when_a_volume_takes_two_calls(emulated, shape, size, dtype, expected):
     assert targets_of(emulated, shape, dtype, size, "cubic", antialias=True) == expected
 
 
-@pytest.mark.parametrize(("method", "expected"), [("linear", ONE), ("cubic", TWO)])
-def test_a_thicker_halo_is_worth_a_larger_intermediate(emulated, method, expected):
-    shape, size = (240, 240, 240), (80, 80, 80)
-    assert targets_of(emulated, shape, "float32", size, method, antialias=True) == expected
-
-
-def test_sums_of_blocks_take_one_call(emulated):
-    assert targets_of(emulated, (240, 240, 240), "float32", (40, 40, 40), "area") == ONE
-
-
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])
 @pytest.mark.parametrize(
-    ("shape", "size"),
-    [
-        ((2, 41, 67, 59, 1), (7, 9, 8)),
-        ((2, 21, 33, 48, 16), (5, 4, 6)),
-        ((3, 47, 9, 11, 3), (5, 31, 37)),
-        ((1, 9, 61, 53, 5), (31, 7, 6)),
-        ((131, 16, 16, 3, 1), (2, 2, 17)),
-    ],
-    ids=str,
+    ("shape", "size"), [((2, 21, 27, 19, 1), (7, 9, 8)), ((3, 27, 9, 11, 3), (5, 11, 17))], ids=str
 )
 def test_two_calls_round_once(kernels, monkeypatch, shape, size, dtype):
-    monkeypatch.setattr(cuda_stages, "FEWEST_STAGED_ELEMENTS", 0)
-    expected = STAGED if dtype in NARROW else TWO
+    monkeypatch.setattr(cuda, "AXES_PER_CALL", 2)
+    expected = CONVERTING if dtype in NARROW else TWO
     options = {"axes": (1, 2, 3), "antialias": True}
     assert targets_of(kernels, shape, dtype, size, "cubic", **options) == expected
     reference.check(kernels, shape, dtype, size, "cubic", **options)
 
 
-@pytest.mark.parametrize("dtype", NARROW)
-def test_seven_axes_need_no_conversion(kernels, dtype):
+def test_seven_axes_convert_and_add_in_their_calls(kernels):
     shape, size, axes = (3, 2, 5, 2, 4, 2, 3), (4, 3, 2, 3, 3, 5, 2), range(7)
-    expected = [cuda.STAGE_TARGET, cuda.TARGET, cuda.STAGE_TARGET]
-    assert targets_of(kernels, shape, dtype, size, "linear", axes=axes) == expected
-    reference.check(kernels, shape, dtype, size, axes=axes)
+    x, add = reference.random(shape, "uint8"), reference.random(size, "float16")
+    options = {"axes": axes, "dtype": "float16", "add": add}
+    assert targets_of(kernels, shape, x.dtype, size, "linear", **options) == [
+        FUSED_TARGET,
+        TARGET,
+        FUSED_TARGET,
+    ]
+    expected = reference.resize(x, size, axes=axes) + add
+    reference.assert_rounded_once(kernels.forward(x, size, **options), expected, "float16")
 
 
-def test_an_export_needs_no_stage_target(emulated):
-    function = jax.jit(lambda x: emulated.resize(x, (8, 8, 8), "cubic", antialias=True))
-    x = reference.random((64, 64, 64), "bfloat16")
-    assert targets_in(function.lower(x).as_text()) == STAGED
-    allowed = [jax.export.DisabledSafetyCheck.custom_call(cuda.TARGET)]
+def test_an_export_needs_no_fused_target(emulated):
+    size, axes = (2, 3, 4, 5), range(4)
+    function = jax.jit(lambda x: emulated.resize(x, size, "cubic", axes=axes))
+    x = reference.random((6, 6, 6, 6), "bfloat16")
+    assert targets_in(function.lower(x).as_text()) == CONVERTING
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(TARGET)]
     exported = jax.export.export(function, platforms=["cpu"], disabled_checks=allowed)(x)
     assert targets_in(exported.mlir_module()) == TWO
-    expected = reference.resize(x, (8, 8, 8), "cubic", axes=(0, 1, 2), antialias=True)
+    expected = reference.resize(x, size, "cubic", axes=axes)
     reference.assert_rounded_once(np.asarray(exported.call(x)), expected, "bfloat16")
