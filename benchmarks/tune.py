@@ -6,10 +6,13 @@ python -m benchmarks.tune fit timings.json
 
 import argparse
 import json
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import torch
 
 from benchmarks import tune_calls, tune_fit
@@ -17,7 +20,7 @@ from benchmarks.gpu_clock import require_gpu
 
 TABLE = Path(__file__).parents[1] / "cuda" / "kernels" / "resize" / "tuning.h"
 # The fixed workloads come from real models, and count for this many random shapes.
-MODEL_WEIGHT = 6
+MODEL_WEIGHT = 10
 
 
 def measure(path: Path, seeds: list[int], cases: int) -> None:
@@ -33,15 +36,49 @@ def measure(path: Path, seeds: list[int], cases: int) -> None:
         print(f"{len(timings['calls'])} calls are timed", flush=True)
 
 
-def fit(paths: list[Path], table: Path) -> None:
-    files = [json.loads(path.read_text()) for path in paths]
+def header(
+    about: str, device: list[int], variants: list[tuple[str, str]], table: tune_fit.Table
+) -> str:
+    def array(values: Any) -> str:
+        return "{" + ", ".join(f"{value:.3g}" for value in np.asarray(values)) + "}"
+
+    rows = (
+        f'{{"{kernel}", "{variant}", {", ".join(map(array, arrays))}}}'
+        for (kernel, variant), *arrays in zip([*variants, ("", "")], *table[:3], strict=True)
+    )
+    text = f"""// The constants of estimate.cc. {about}
+#pragma once
+
+#include "kernels/resize/estimate.h"
+
+namespace jaxops::resize {{
+
+constexpr DeviceLimits kTunedDevice{{{device[0]}, {device[1]}}};
+
+constexpr Tuning kTunings[] = {{{", ".join(rows)},}};
+
+constexpr Units kCorrectionInputs[kTermCount] = {{{", ".join(map(array, table.inputs))},}};
+
+}}  // namespace jaxops::resize
+"""
+    formatter = [Path(sys.executable).with_name("clang-format"), f"--assume-filename={TABLE}"]
+    return subprocess.check_output(formatter, input=text, text=True)
+
+
+def fit(paths: list[Path], path: Path) -> None:
+    files = [json.loads(each.read_text()) for each in paths]
     if len({file["card"] for file in files}) > 1:
         raise SystemExit("The timings come from different cards. Fit those of one.")
     samples = tune_fit.samples_of([call for file in files for call in file["calls"]])
-    costs = tune_fit.fitted(samples)
-    summary = tune_fit.summary(samples, costs)
-    print(summary)
-    table.write_text(tune_fit.header(files[0], summary, samples, costs))
+    table = tune_fit.fitted(samples)
+    lost = samples.slowdown[tune_fit.chosen(samples, table)] - 1
+    about = (
+        f"`python -m benchmarks.tune` wrote this from {len(samples.call)} timings of {len(lost)} "
+        f"calls on an {files[0]['card']}. Among those, its choice takes {lost.mean():.1%} longer "
+        f"than the best on average, and {np.quantile(lost, 0.99):.0%} at the 99th percentile."
+    )
+    print(about)
+    path.write_text(header(about, files[0]["device"], samples.variants, table))
 
 
 def main() -> None:
@@ -56,10 +93,10 @@ def main() -> None:
     fitting.add_argument("timings", type=Path, nargs="+")
     fitting.add_argument("--table", type=Path, default=TABLE)
     args = parser.parse_args()
-    jax.config.update("jax_enable_x64", True)
     if args.command == "fit":
         return fit(args.timings, args.table)
     require_gpu(parser)
+    jax.config.update("jax_enable_x64", True)
     measure(args.timings, args.seeds, args.cases)
 
 

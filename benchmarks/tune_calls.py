@@ -32,7 +32,9 @@ FLOATS = [jnp.dtype(name) for name in ("bfloat16", "float32")]
 
 
 def _varied(w: ResizeWorkload, rng: random.Random) -> ResizeWorkload:
-    """Adds what the sweep lacks: small arrays, and other filters."""
+    """Adds what the sweep lacks: small arrays, other filters, and enough thumbnails of bytes."""
+    if w.antialias and len(w.size) == 2 and rng.random() < 0.4:
+        w = replace(w, shape=[w.shape[0] * w.itemsize, *w.shape[1:]], dtype="uint8")
     if rng.random() < 0.2:
         w = replace(w, shape=[math.ceil(w.shape[0] / 4 ** rng.randint(1, 5)), *w.shape[1:]])
     if rng.random() < 0.12:
@@ -99,13 +101,11 @@ def timings_of(calls: list[Call]) -> Iterator[dict[str, Any]]:
         call = jax_call(program)
         with watch_kernels() as launches:
             jax.block_until_ready(call.run())
-        estimates = {choice: time for choice, time, _ in estimate(question, every=True)}
+        estimates = {choice: time for choice, time, _ in estimate(question)}
         choices, least = [], min(estimates.values())
         for choice in launches[0].offered:
             is_new = all(choice.kernel != other.kernel for other in choices)
-            if estimates.get(choice, math.inf) <= least * (
-                SLOWEST_KERNEL if is_new else SLOWEST_TILE
-            ):
+            if estimates.get(choice, 0) <= least * (SLOWEST_KERNEL if is_new else SLOWEST_TILE):
                 choices.append(choice)
         times = kernel_microseconds([partial(run_forced, call, choice) for choice in choices])
         yield {

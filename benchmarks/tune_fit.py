@@ -1,12 +1,12 @@
 """Fits the formula of cuda/kernels/resize/estimate.cc to timings."""
 
-import textwrap
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import minimize
+import optax
 
 from jaxops._resize.cuda_call import estimate
 
@@ -16,15 +16,16 @@ START = {
     "issue": [200, 40, 15, 1.3, 15, 1.5, 1.5, 6, 6, 30, 2],
     "cache": [1, 1, 4],
     "latency": [2, 0.4, 0.05, 0.02],
+    "start": [1.5],
     "issue_factor": [1.1, 1.1, 1, 1.2, 8],
     "tail": [0.15, 0.2],
-    "start": [1.5],
 }
 ENDS = np.cumsum([len(part) for part in START.values()])
+UNITS = 24  # Of the correction.
 # Estimates that differ by this share count as undecided between their offers.
-UNDECIDED = 0.03
-# Beside the error of the estimates: time lost by wrong choices, and costs that stray from the rest.
-LOSS_WEIGHT, STRAYING_WEIGHT = 2, 3e-5
+UNDECIDED = 0.02
+# Against the error of the estimates: time lost by wrong choices, and the squares of what is fitted.
+LOSS_WEIGHT, COST_DECAY, CORRECTION_DECAY = 1.5, 3e-5, 3e-5
 
 
 class Samples(NamedTuple):
@@ -32,105 +33,150 @@ class Samples(NamedTuple):
 
     variants: list[tuple[str, str]]
     variant: np.ndarray
-    call: np.ndarray
+    call: np.ndarray  # Ascending.
     terms: np.ndarray
     microseconds: np.ndarray
     weight: np.ndarray
 
+    def least(self, values: np.ndarray) -> np.ndarray:
+        """The sample with the least value, for each call."""
+        return np.lexsort((values, self.call))[np.unique(self.call, return_index=True)[1]]
+
     @property
-    def least(self) -> np.ndarray:
-        """The best time of each sample's call."""
-        return np.asarray(jax.ops.segment_min(self.microseconds, self.call))[self.call]
+    def slowdown(self) -> np.ndarray:
+        return self.microseconds / self.microseconds[self.least(self.microseconds)][self.call]
+
+
+class Table(NamedTuple):
+    """As in tuning.h. All but `inputs` have a row for each variant, and a last for any other."""
+
+    costs: Any
+    biases: Any
+    outputs: Any
+    inputs: Any
 
 
 def samples_of(calls: list[dict[str, Any]]) -> Samples:
     """The work is counted anew, so timings outlast a change in how it is counted."""
     rows = []
     for index, call in enumerate(calls):
-        terms = {choice: parts for choice, _, parts in estimate(call["call"], every=True)}
+        terms = {choice: counts for choice, _, counts in estimate(call["call"], every=True)}
         timed = ((tuple(choice), time) for *choice, time in call["times"])
-        rows += [(c[:2], index, np.concatenate(terms[c]), time) for c, time in timed if c in terms]
-    names, indices, counts, times = zip(*rows, strict=True)
+        rows += [(c[:2], index, terms[c], t, call["weight"]) for c, t in timed if c in terms]
+    names, indices, *numbers = zip(*rows, strict=True)
     variants = sorted(set(names))
     variant = np.array([variants.index(name) for name in names])
-    weight = np.array([calls[index].get("weight", 1) for index in indices], float)
     call = np.unique(indices, return_inverse=True)[1]
-    return Samples(variants, variant, call, np.array(counts), np.array(times), weight)
+    return Samples(variants, variant, call, *(np.array(each, np.float32) for each in numbers))
 
 
-def microseconds(costs: jax.Array, terms: np.ndarray) -> jax.Array:
-    parts = jnp.split(costs * terms, ENDS[:-1], axis=-1)
-    memory, issue, cache, latency, issue_factor, tail, start = (part.sum(-1) for part in parts)
-    return start + (1 + tail) * jnp.cbrt(
-        memory**3 + (issue * issue_factor) ** 3 + cache**3 + latency**3
-    )
+def _rows(array: jax.Array, variant: jax.Array) -> jax.Array:
+    """As a product, whose gradient is far quicker than a gather's."""
+    return jax.nn.one_hot(variant, len(array), dtype=array.dtype) @ array
 
 
-def fitted(samples: Samples, iterations: int = 1500) -> np.ndarray:
-    """A row of costs for each variant, and a last row of what they have in common."""
-    start, calls = np.concatenate(list(START.values())), int(samples.call.max()) + 1
-    slowdown = np.log(samples.microseconds / samples.least)
+def _rough_microseconds(costs: jax.Array, variant: jax.Array, terms: jax.Array) -> jax.Array:
+    parts = np.repeat(np.eye(len(START), dtype=np.float32), np.diff(ENDS, prepend=0), axis=0)
+    memory, issue, cache, latency, start, issue_factor, tail = (
+        _rows(costs, variant) * terms @ parts
+    ).T
+    powers = memory**4 + (issue * issue_factor) ** 4 + cache**4 + latency**4
+    return start + (1 + tail) * jnp.sqrt(jnp.sqrt(powers))
 
-    def costs_of(flat: jax.Array) -> jax.Array:
-        logs = flat.reshape(-1, len(start))
-        return start[None] * jnp.exp(logs.at[:-1].add(logs[-1:]))
 
-    def objective(flat: jax.Array) -> jax.Array:
-        estimates = microseconds(costs_of(flat)[samples.variant], samples.terms)
-        errors = jnp.hypot(jnp.log(estimates / samples.microseconds), UNDECIDED)
-        ranks = jnp.log(estimates) / UNDECIDED
-        odds = jnp.exp(jax.ops.segment_min(ranks, samples.call, calls)[samples.call] - ranks)
+def _correction_inputs(costs: jax.Array, terms: jax.Array, rough: jax.Array) -> jax.Array:
+    in_microseconds = np.arange(ENDS[-1])[None] < ENDS[list(START).index("start")]
+    return jnp.log1p(100 * costs[-1:] * terms / jnp.where(in_microseconds, rough[:, None], 1))
+
+
+def _correction(table: Table, variant: jax.Array, inputs: jax.Array) -> jax.Array:
+    units = jax.nn.relu(inputs @ table.inputs + _rows(table.biases, variant))
+    return jnp.exp(0.4 * jnp.tanh((units * _rows(table.outputs, variant)).sum(1)))
+
+
+def microseconds(table: Table, variant: jax.Array, terms: jax.Array) -> jax.Array:
+    rough = _rough_microseconds(table.costs, variant, terms)
+    return rough * _correction(table, variant, _correction_inputs(table.costs, terms, rough))
+
+
+def _minimised(
+    samples: Samples,
+    estimates_of: Callable[..., jax.Array],
+    start: Any,
+    decay: float,
+    rate: float,
+    steps: int,
+) -> Any:
+    calls, slowdown = int(samples.call[-1]) + 1, np.log(samples.slowdown)
+
+    def objective(fitted: Any) -> jax.Array:
+        logs = jnp.log(estimates_of(fitted))
+        # Offers that are far from the best need only be known to be.
+        errors = jnp.hypot(logs - np.log(samples.microseconds), UNDECIDED)
+        error = jnp.average(errors, weights=samples.weight * np.exp(-2 * slowdown))
+        least = jax.lax.stop_gradient(jax.ops.segment_min(logs, samples.call, calls))
+        odds = jnp.exp((least[samples.call] - logs) / UNDECIDED)
         chances = odds / jax.ops.segment_sum(odds, samples.call, calls)[samples.call]
         lost = jnp.average(slowdown, weights=chances * samples.weight)
-        # Offers that are far from the best need only be known to be.
-        error = jnp.average(errors, weights=samples.weight * np.exp(-2 * slowdown))
-        return error + LOSS_WEIGHT * lost + STRAYING_WEIGHT * flat @ flat
-
-    flat = np.zeros((len(samples.variants) + 1) * len(start))
-    with_gradient = jax.jit(jax.value_and_grad(objective))
-    found = minimize(
-        with_gradient, flat, jac=True, method="L-BFGS-B", options={"maxiter": iterations}
-    )
-    return np.asarray(costs_of(jnp.asarray(found.x)))
-
-
-def chosen(samples: Samples, costs: np.ndarray) -> np.ndarray:
-    """The sample with the least estimate, for each call."""
-    order = np.lexsort((microseconds(costs[samples.variant], samples.terms), samples.call))
-    return order[np.unique(samples.call[order], return_index=True)[1]]
-
-
-def summary(samples: Samples, costs: np.ndarray) -> str:
-    picks = chosen(samples, costs)
-    lost = (samples.microseconds / samples.least)[picks] - 1
-    return (
-        f"On those {len(picks)} calls and {len(samples.call)} timed offers, the choice takes "
-        f"{lost.mean():.1%} longer than the best on average, and {np.quantile(lost, 0.99):.0%} at "
-        "the 99th percentile."
-    )
-
-
-def header(timings: dict[str, Any], summary: str, samples: Samples, costs: np.ndarray) -> str:
-    def row(names: tuple[str, str], values: np.ndarray) -> str:
-        parts = (
-            "{" + ", ".join(f"{cost:.3g}" for cost in part) + "}"
-            for part in np.split(values, ENDS[:-1])
-        )
-        memory, issue, *others = parts
         return (
-            '    {{"{}", "{}",\n'.format(*names)
-            + f"     {{{memory},\n      {issue},\n      {', '.join(others)}}}}},\n"
+            error + LOSS_WEIGHT * lost + decay * sum((x**2).sum() for x in jax.tree.leaves(fitted))
         )
 
-    about = (
-        "What each term of estimate.cc costs in each kernel. `python -m benchmarks.tune` wrote "
-        f"this from timings on an {timings['card']}. {summary}"
+    optimizer = optax.adam(optax.cosine_decay_schedule(rate, steps))
+
+    @jax.jit
+    def step(fitted: Any, state: Any) -> Any:
+        updates, state = optimizer.update(jax.grad(objective)(fitted), state)
+        return optax.apply_updates(fitted, updates), state
+
+    state = start, optimizer.init(start)
+    for _ in range(steps):
+        state = step(*state)
+    return state[0]
+
+
+def _around_last(own: jax.Array) -> jax.Array:
+    """Variants stray from the last row only as far as their timings ask."""
+    return own.at[:-1].add(own[-1:])
+
+
+def fitted_costs(samples: Samples, steps: int) -> jax.Array:
+    start = np.concatenate(list(START.values()), dtype=np.float32)
+
+    def costs_of(logs: jax.Array) -> jax.Array:
+        return start[None] * jnp.exp(_around_last(logs))
+
+    def estimates_of(logs: jax.Array) -> jax.Array:
+        return _rough_microseconds(costs_of(logs), samples.variant, samples.terms)
+
+    zeros = np.zeros((len(samples.variants) + 1, len(start)), np.float32)
+    return costs_of(_minimised(samples, estimates_of, zeros, COST_DECAY, 0.08, steps))
+
+
+def with_correction(samples: Samples, costs: jax.Array, steps: int) -> Table:
+    rough = _rough_microseconds(costs, samples.variant, samples.terms)
+    inputs = _correction_inputs(costs, samples.terms, rough)
+    mean, spread = inputs.mean(0, keepdims=True), inputs.std(0)[:, None] + 0.05
+
+    def table_of(own: Any) -> Table:
+        """The fit sees inputs with a mean of 0 and a spread of 1."""
+        biases, outputs, weights = own
+        weights /= spread
+        return Table(costs, _around_last(biases) - mean @ weights, _around_last(outputs), weights)
+
+    def estimates_of(own: Any) -> jax.Array:
+        return rough * _correction(table_of(own), samples.variant, inputs)
+
+    weights = np.random.default_rng(0).normal(0, 0.15, (ENDS[-1], UNITS)).astype(np.float32)
+    zeros = np.zeros((len(costs), UNITS), np.float32)
+    return table_of(
+        _minimised(samples, estimates_of, (zeros, zeros, weights), CORRECTION_DECAY, 0.03, steps)
     )
-    return (
-        textwrap.fill(about, 100, initial_indent="// ", subsequent_indent="// ")
-        + '\n#pragma once\n\n#include "kernels/resize/estimate.h"\n\nnamespace jaxops::resize {\n\n'
-        + "constexpr DeviceLimits kTunedDevice{{{}, {}}};\n\n".format(*timings["device"])
-        + "// clang-format off\nconstexpr Costs kCosts[] = {\n"
-        + "".join(map(row, [*samples.variants, ("", "")], costs))
-        + "};\n// clang-format on\n\n}  // namespace jaxops::resize\n"
-    )
+
+
+def fitted(samples: Samples, steps: int = 500) -> Table:
+    return with_correction(samples, fitted_costs(samples, steps), 2 * steps)
+
+
+def chosen(samples: Samples, table: Table) -> np.ndarray:
+    return samples.least(np.asarray(microseconds(table, samples.variant, samples.terms)))

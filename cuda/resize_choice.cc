@@ -43,15 +43,18 @@ XLA_FFI_Buffer buffer_like(Array& array) {
           shape.data()};
 }
 
-// For each offer, or the best alone: its choice, its microseconds, and the terms behind those.
+// For each offer, or each on the shortlist: its choice, its microseconds, and the terms behind
+// those.
 nb::list report(const Offers& offers, const Traffic& traffic, bool every) {
   nb::list rows;
-  for (const auto [time, offer] : ranked(offers, traffic, kTunedDevice)) {
-    const Terms t = terms_of(offer->work, traffic, kTunedDevice);
-    rows.append(nb::make_tuple(
-        choice_of(*offer), time,
-        nb::make_tuple(t.memory, t.issue, t.cache, t.latency, t.issue_factor, t.tail, t.start)));
-    if (!every) break;
+  const auto add = [&](const Offer& offer) {
+    const Terms terms = terms_of(offer.work, traffic, kTunedDevice);
+    rows.append(nb::make_tuple(choice_of(offer), microseconds(offer, terms), terms));
+  };
+  if (every) {
+    for (const Offer& offer : offers) add(offer);
+  } else {
+    for (const Estimate& estimate : shortlist(offers, traffic, kTunedDevice)) add(*estimate.offer);
   }
   return rows;
 }

@@ -20,7 +20,7 @@ LINE_TARGET = "jaxops_resize_line_v1"
 
 
 def estimate(question: dict[str, Any], *, every: bool = False) -> list[tuple[Any, float, Any]]:
-    """The choice, microseconds and counted work of the best offer for a call, or of every one."""
+    """The choice, microseconds and counted work of the shortlisted offers for a call, or all."""
     module = extension.module()
     answer = module.estimate_tables if "tables" in question else module.estimate_line
     offers: list[tuple[Any, float, Any]] = answer(**question, every=every)

@@ -15,15 +15,28 @@ from tests.resize.choices import call_for
 CALL = call_for((2, 9, 16, 3), (2, 20, 37, 3), "bfloat16", "linear")
 
 
+def table_in(header):
+    def numbers(text):
+        return np.array(re.findall(r"-?[\d.]+(?:e[+-]\d+)?", text), np.float32)
+
+    rows, inputs = header.split("kTunings[]")[1].split("kCorrectionInputs[kTermCount]")
+    found = re.findall(r'"(\w*)",\s*"(\w*)",([^"]*)', rows)
+    ends = tune_fit.ENDS[-1], -tune_fit.UNITS
+    columns = np.split(np.array([numbers(rest) for _, _, rest in found]), ends, axis=1)
+    table = tune_fit.Table(*columns, numbers(inputs).reshape(-1, tune_fit.UNITS))
+    return [row[:2] for row in found], table
+
+
 def test_the_fit_has_the_formula_of_the_dispatch(emulated):
-    rows = re.findall(r'\{"(\w*)", "(\w*)",([^"]*?)\}\}\},', tune.TABLE.read_text())
-    costs = {(kernel, variant): re.findall(r"[\d.e+-]+", rest) for kernel, variant, rest in rows}
+    variants, table = table_in(tune.TABLE.read_text())
     large = call_for((64, 90, 160, 3), (64, 200, 370, 3), "float32", "cubic")
-    for call in (CALL, large):
-        choices, times, terms = zip(*estimate(call.question(), every=True), strict=True)
-        theirs = np.array([costs[choice[:2]] for choice in choices], float)
-        ours = tune_fit.microseconds(theirs, np.array([np.concatenate(each) for each in terms]))
-        np.testing.assert_allclose(ours, times, 1e-9)
+    choices, times, terms = zip(
+        *estimate(CALL.question()), *estimate(large.question()), strict=True
+    )
+    variant = np.array([variants.index(choice[:2]) for choice in choices])
+    np.testing.assert_allclose(
+        tune_fit.microseconds(table, variant, np.float32(terms)), times, 1e-4
+    )
 
 
 def test_the_fit_learns_which_kernel_is_quick(emulated, monkeypatch):
@@ -37,13 +50,12 @@ def test_the_fit_learns_which_kernel_is_quick(emulated, monkeypatch):
         emulated(CALL, np.zeros(CALL.shape, CALL.dtype))
     assert launches[0].kernel != "passes"
 
-    samples = tune_fit.samples_of(list(tune_calls.timings_of([CALL])))
-    costs = tune_fit.fitted(samples, iterations=30)
-    (pick,) = tune_fit.chosen(samples, costs)
-    assert samples.variants[samples.variant[pick]] == ("passes", "tensor")
-    header = tune_fit.header({"card": "A1", "device": [7, 8]}, "", samples, costs)
+    samples = tune_fit.samples_of([call | {"weight": 1} for call in tune_calls.timings_of([CALL])])
+    header = tune.header("", [7, 8], samples.variants, tune_fit.fitted(samples, steps=30))
     assert "kTunedDevice{7, 8}" in header
-    assert header.count("}}},\n") == len(samples.variants) + 1
+    variants, table = table_in(header)
+    (pick,) = tune_fit.chosen(samples, table)
+    assert variants[samples.variant[pick]] == ("passes", "tensor")
 
 
 @pytest.mark.parametrize("seed", [None, 1])

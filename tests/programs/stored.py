@@ -4,7 +4,6 @@ For a new target, add a program and run `python -m tests.programs.stored` with t
 jaxops supports. It never replaces a file.
 """
 
-from contextvars import ContextVar
 from pathlib import Path
 from unittest import mock
 
@@ -13,7 +12,6 @@ import numpy as np
 
 import jaxops
 from jaxops._core import backends
-from jaxops._resize import cuda
 
 FOLDER = Path(__file__).parent / "artifacts"
 LONG = 2**20 + 7
@@ -34,6 +32,15 @@ PROGRAMS = {
         (6, 9, 3),
         lambda x: jaxops.resize(x, (11, 4), "cubic", antialias=True, like="jax"),
         lambda x: jax.image.resize(x, (len(x), 11, 4, 3), "cubic"),
+    ),
+    "jaxops_resize_fused_v1": (
+        (6, 9, 3),
+        lambda x: jaxops.resize(
+            x[:, ::2].astype(np.float16), (6, 9), like="jax", dtype=x.dtype, add=x
+        ),
+        lambda x: (
+            jax.image.resize(x[:, ::2].astype(np.float16).astype(x.dtype), x.shape, "linear") + x
+        ),
     ),
     "jaxops_resize_stage_v1": (
         (2, 2, 2, 2),
@@ -71,12 +78,7 @@ def store(target):
         jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
     )
     # The CPU gets the custom call too, for the emulator.
-    # No export takes a stage, and an axis that is too long for a table is too long to test.
-    with (
-        mock.patch.object(backends, "backend_for", return_value="cuda"),
-        mock.patch.object(cuda, "have_room", return_value=target == cuda.STAGE_TARGET),
-        mock.patch.object(cuda, "EXPORTING", ContextVar("never", default=False)),
-    ):
+    with mock.patch.object(backends, "backend_for", return_value="cuda"):
         path_of(target).write_bytes(export(x).serialize())
 
 

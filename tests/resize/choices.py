@@ -1,7 +1,5 @@
 """One custom call on a kernel of the test's choice, on the GPU and in the emulator alike."""
 
-import contextlib
-
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
@@ -9,15 +7,6 @@ import scipy.sparse
 from jaxops._resize.cuda_call import Call
 from jaxops._resize.debug import watch_kernels
 from tests.resize.presets import entries, plan
-
-
-@contextlib.contextmanager
-def choosing(*kernels):
-    """Fails unless the dispatch, left to itself, runs one of these kernels and no other."""
-    with watch_kernels() as launches:
-        yield
-    (ran,) = {launch.kernel for launch in launches}
-    assert ran in kernels
 
 
 def call_for(shape, result_shape, dtype, method, **options):

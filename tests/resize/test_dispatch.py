@@ -1,28 +1,34 @@
-"""Kinds of shapes on which the wrong kernel is from twice to twenty times as slow."""
+"""Kinds of shapes on which an H100 runs any other kernel far more slowly."""
 
 import pytest
 
-from tests import reference
-from tests.resize.choices import choosing
+from jaxops._resize.cuda_call import estimate
+from tests.resize.choices import call_for
 
-# The shape, dtype, axes, size and method; then the kernel.
+# The shape, the result's shape, the dtype and the method; then the kernel.
 KINDS = {
-    "tiny planes around an untouched axis": (
-        ((2200, 4, 4, 4), "bfloat16", (1, 3), (8, 8), "linear"),
-        "expand",
+    "feature maps": (((16, 128, 128, 256), (16, 256, 256, 256), "bfloat16", "cubic"), "upsample"),
+    "small ragged planes": (((178_571, 12, 14), (178_571, 24, 28), "float16", "linear"), "tile_up"),
+    "photos": (((96, 1080, 1920), (96, 224, 224), "float32", "lanczos3"), "downsample"),
+    "photos of bytes": (
+        ((64, 1080, 1920, 3), (64, 224, 224, 3), "uint8", "cubic"),
+        "downsample_u8",
     ),
-    "nearest of long ragged pixels": (((5, 87, 2004), "float16", (1,), (16,), "nearest"), "flat"),
-    "nearest that skips inputs": (((300, 24, 39), "float16", (1, 2), (8, 8), "nearest"), "flat"),
-    "nearest into tiny rows": (((300, 7, 8), "bfloat16", (1, 2), (21, 24), "nearest"), "stretch"),
-    "one line of wide pixels": (((1, 1801, 285), "float32", (1,), (5403,), "linear"), "passes"),
-    "short lines of bytes": (((81_000, 8), "uint8", (1,), (97,), "linear"), "passes"),
+    "nearest that skips inputs": (
+        ((35, 2610, 2204), (35, 1305, 1102), "bfloat16", "nearest"),
+        "nearest",
+    ),
+    "nearest of odd masks": (((1024, 257, 257), (1024, 513, 513), "uint8", "nearest"), "tile_up"),
+    "one axis up and one down": (
+        ((20, 456, 6851, 2), (20, 912, 703, 2), "float16", "cubic"),
+        "passes",
+    ),
+    "thousands of taps": (((512, 20_000), (512, 4), "float32", "linear"), "fallback"),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_kernel_for_a_kind_of_shape(kernels, kind):
-    (shape, dtype, axes, size, method), kernel = KINDS[kind]
-    x = reference.random(shape, dtype)
-    with choosing(kernel):
-        y = kernels.forward(x, size, method, axes=axes)
-    reference.assert_rounded_once(y, reference.resize(x, size, method, axes=axes), dtype)
+def test_the_kernel_for_a_kind_of_shape(emulated, kind):
+    arguments, kernel = KINDS[kind]
+    (best, _, _), *_ = estimate(call_for(*arguments).question())
+    assert best[0] == kernel

@@ -1,7 +1,6 @@
 #include "kernels/resize/dispatch.h"
 
-#include <algorithm>
-#include <map>
+#include <array>
 
 #include "common/platform.cuh"
 #include "common/remembered.h"
@@ -21,21 +20,11 @@ namespace {
 constexpr std::array kTiledKernels{offer_upsample, offer_downsample,     offer_downsample_u8,
                                    offer_nearest,  offer_separable_tile, offer_passes};
 
-// What a developer can force and time, best first: each kernel's best few tiles, and ever fewer of
-// its others.
-Offers shortlist(const Problem& problem, const DeviceLimits& device) {
-  struct Ranks {
-    int current, next_listed;
-  };
-  std::map<std::string_view, Ranks> ranks;
-  Offers listed;
+Offers shortlisted(const Problem& problem, const DeviceLimits& device) {
   const Offers offers = offers_for(problem, device);
-  for (const auto [time, offer] : ranked(offers, traffic_of(problem), device)) {
-    Ranks& rank = ranks[offer->kernel];
-    if (rank.current++ < rank.next_listed) continue;
-    rank.next_listed += 1 + rank.next_listed / 2;
-    listed.push_back(*offer);
-  }
+  Offers listed;
+  for (const Estimate& estimate : shortlist(offers, traffic_of(problem), device))
+    listed.push_back(*estimate.offer);
   return listed;
 }
 
@@ -56,14 +45,12 @@ std::optional<cudaError_t> run(const Problem& problem, cudaStream_t stream) {
   std::vector<int64_t> key = shape_key(problem);
   key.insert(key.end(), {device.multiprocessors, device.shared_bytes});
   if (is_watching()) {
-    const Offers& offers = remembered(key, [&] { return shortlist(problem, device); });
+    const Offers& offers = remembered(key, [&] { return shortlisted(problem, device); });
     const Offer* const offer = record_choice(offers);
     return offer ? std::optional(offer->prepare(problem)(problem, stream)) : std::nullopt;
   }
-  const Launcher& launcher = remembered(std::move(key), [&] {
-    const Offers offers = offers_for(problem, device);
-    return ranked(offers, traffic_of(problem), device).front().offer->prepare(problem);
-  });
+  const Launcher& launcher = remembered(
+      std::move(key), [&] { return shortlisted(problem, device).front().prepare(problem); });
   return launcher(problem, stream);
 }
 

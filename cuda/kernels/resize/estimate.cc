@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "kernels/resize/tuning.h"
 
@@ -16,34 +18,54 @@ constexpr double kBurstBytes = 2 * kSectorBytes;
 // about the number of instructions or cycles.
 constexpr double kBytesPerMicrosecond = 3e6, kCyclesPerMicrosecond = 1700, kIssuesPerCycle = 4;
 
-template <size_t N>
-std::array<double, N> scaled(double factor, const double (&counts)[N]) {
-  std::array<double, N> result;
-  for (size_t i = 0; i < N; ++i) result[i] = factor * counts[i];
-  return result;
-}
+// The first four are bounds on the time, of which the largest dominates. The last two are factors.
+enum Part { kMemory, kIssue, kCache, kLatency, kStart, kIssueFactor, kTail, kPartCount };
+constexpr int kFirstTerms[kPartCount + 1] = {0, 8, 19, 22, 26, 27, 32, kTermCount};
 
-template <size_t N>
-double dot(const std::array<double, N>& a, const std::array<double, N>& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+template <Part kPart>
+void fill(Terms& terms, double factor,
+          const std::array<double, kFirstTerms[kPart + 1] - kFirstTerms[kPart]>& counts) {
+  for (size_t i = 0; i < counts.size(); ++i) terms[kFirstTerms[kPart] + i] = factor * counts[i];
 }
 
 // A kernel that has not been fitted yet borrows the last row.
-const Terms& costs_of(const Offer& offer) {
-  return std::find_if(std::begin(kCosts), std::end(kCosts) - 1,
-                      [&](const Costs& costs) {
-                        return costs.kernel == offer.kernel && costs.variant == offer.variant;
-                      })
-      ->terms;
+const Tuning& tuning_of(const Offer& offer) {
+  return *std::find_if(std::begin(kTunings), std::end(kTunings) - 1, [&](const Tuning& tuning) {
+    return tuning.kernel == offer.kernel && tuning.variant == offer.variant;
+  });
 }
 
-double microseconds(const Terms& counts, const Terms& costs) {
-  const auto sum = [&](auto Terms::* part) { return dot(costs.*part, counts.*part); };
-  double cubes = 0;
-  for (const double bound : {sum(&Terms::memory), sum(&Terms::issue) * sum(&Terms::issue_factor),
-                             sum(&Terms::cache), sum(&Terms::latency)})
-    cubes += bound * bound * bound;
-  return sum(&Terms::start) + (1 + sum(&Terms::tail)) * std::cbrt(cubes);
+double rough_microseconds(const Terms& terms, const Tuning& tuning) {
+  const auto sum = [&](Part part) {
+    return std::inner_product(terms.begin() + kFirstTerms[part],
+                              terms.begin() + kFirstTerms[part + 1],
+                              tuning.costs.begin() + kFirstTerms[part], 0.0);
+  };
+  double powers = 0;
+  for (const double bound :
+       {sum(kMemory), sum(kIssue) * sum(kIssueFactor), sum(kCache), sum(kLatency)})
+    powers += bound * bound * bound * bound;
+  return sum(kStart) + (1 + sum(kTail)) * std::sqrt(std::sqrt(powers));
+}
+
+// The rough time errs by 8% or so, where good tiles differ by less. One layer of rectified units
+// corrects it from each term's share of it, by a factor of 1.5 at most.
+double correction(const Terms& terms, const Tuning& tuning, double rough) {
+  Units units = tuning.biases;
+  for (int i = 0; i < kTermCount; ++i) {
+    const double share =
+        std::end(kTunings)[-1].costs[i] * terms[i] / (i < kFirstTerms[kIssueFactor] ? rough : 1);
+    const float input = std::log1p(100 * share);
+    for (size_t u = 0; u < units.size(); ++u) units[u] += kCorrectionInputs[i][u] * input;
+  }
+  double sum = 0;
+  for (size_t u = 0; u < units.size(); ++u) sum += std::max(0.0f, units[u]) * tuning.outputs[u];
+  return std::exp(0.4 * std::tanh(sum));
+}
+
+void sort(std::vector<Estimate>& estimates) {
+  std::stable_sort(estimates.begin(), estimates.end(),
+                   [](Estimate a, Estimate b) { return a.microseconds < b.microseconds; });
 }
 
 }  // namespace
@@ -83,33 +105,52 @@ Terms terms_of(const Work& w, const Traffic& traffic, const DeviceLimits& device
   const int size = traffic.element_bytes;
 
   Terms terms;
-  terms.memory = scaled(1 / kBytesPerMicrosecond,
-                        {read + epilogue.adds * written, written, std::max(0.0, loaded - read),
-                         scattered(read), scattered(written), blocks * w.loaded_runs * kBurstBytes,
-                         stored_bursts, w.splits_sectors * stored_bursts});
-  terms.issue = scaled(warp_cycles / kIssuesPerCycle,
-                       {1, w.table_entries, w.steps, w.step_taps, w.sums, w.sum_taps, w.accesses,
-                        loaded_vectors, stored_vectors, (w.loaded_runs + w.stored_runs) / threads,
-                        !epilogue.is_plain * traffic.outputs / blocks / threads});
-  terms.cache = scaled(warp_cycles, {w.accesses, w.conflicts, loaded_vectors + stored_vectors});
-  terms.latency = scaled(waves, {1, w.round_trips, w.barriers, w.steps});
-  terms.issue_factor = {1.0 * (size == 1), 1.0 * (size == 2), 1.0 * (size == 4), 1.0 * (size >= 8),
-                        kWarp / (resident * threads)};
-  terms.tail = scaled(1 / waves, {1, std::ceil(waves) - waves});
-  terms.start = {1};
+  fill<kMemory>(terms, 1 / kBytesPerMicrosecond,
+                {read + epilogue.adds * written, written, std::max(0.0, loaded - read),
+                 scattered(read), scattered(written), blocks * w.loaded_runs * kBurstBytes,
+                 stored_bursts, w.splits_sectors * stored_bursts});
+  fill<kIssue>(terms, warp_cycles / kIssuesPerCycle,
+               {1, w.table_entries, w.steps, w.step_taps, w.sums, w.sum_taps, w.accesses,
+                loaded_vectors, stored_vectors, (w.loaded_runs + w.stored_runs) / threads,
+                !epilogue.is_plain * traffic.outputs / blocks / threads});
+  fill<kCache>(terms, warp_cycles, {w.accesses, w.conflicts, loaded_vectors + stored_vectors});
+  fill<kLatency>(terms, waves, {1, w.round_trips, w.barriers, w.steps});
+  fill<kStart>(terms, 1, {1});
+  fill<kIssueFactor>(terms, 1,
+                     {1.0 * (size == 1), 1.0 * (size == 2), 1.0 * (size == 4), 1.0 * (size >= 8),
+                      kWarp / (resident * threads)});
+  fill<kTail>(terms, 1 / waves, {1, std::ceil(waves) - waves});
   return terms;
 }
 
-std::vector<Estimate> ranked(const Offers& offers, const Traffic& traffic,
-                             const DeviceLimits& device) {
-  std::vector<Estimate> all;
+double microseconds(const Offer& offer, const Terms& terms) {
+  const Tuning& tuning = tuning_of(offer);
+  const double rough = rough_microseconds(terms, tuning);
+  return rough * correction(terms, tuning, rough);
+}
+
+std::vector<Estimate> shortlist(const Offers& offers, const Traffic& traffic,
+                                const DeviceLimits& device) {
+  std::vector<Estimate> all, listed;
   for (const Offer& offer : offers)
-    all.push_back({microseconds(terms_of(offer.work, traffic, device), costs_of(offer)), &offer});
-  std::stable_sort(all.begin(), all.end(),
-                   [](Estimate a, Estimate b) { return a.microseconds < b.microseconds; });
-  const auto ties = [](Estimate a, Estimate b) { return a.microseconds == b.microseconds; };
-  all.erase(std::unique(all.begin(), all.end(), ties), all.end());
-  return all;
+    all.push_back(
+        {rough_microseconds(terms_of(offer.work, traffic, device), tuning_of(offer)), &offer});
+  sort(all);
+
+  struct Ranks {
+    int current, next_listed;
+    double latest;
+  };
+  std::map<std::string_view, Ranks> ranks;
+  for (const auto [rough, offer] : all) {
+    Ranks& rank = ranks[offer->kernel];
+    // Offers that tie mostly have one plan.
+    if (std::exchange(rank.latest, rough) == rough || rank.current++ < rank.next_listed) continue;
+    rank.next_listed += 1 + rank.next_listed / 3;
+    listed.push_back({microseconds(*offer, terms_of(offer->work, traffic, device)), offer});
+  }
+  sort(listed);
+  return listed;
 }
 
 }  // namespace jaxops::resize

@@ -1,4 +1,4 @@
-// From the work that an offer counts to its time. benchmarks/tune.py fits the same formula.
+// From the work that an offer counts to its time. benchmarks/tune_fit.py fits the same formula.
 #pragma once
 
 #include <array>
@@ -18,34 +18,30 @@ struct Traffic {
 
 Traffic traffic_of(const Problem& problem);
 
-// Either what a launch does, or what each of those things costs. terms_of names them.
-struct Terms {
-  // Four bounds on the time. The largest dominates.
-  std::array<double, 8> memory;
-  std::array<double, 11> issue;
-  std::array<double, 3> cache;
-  std::array<double, 4> latency;
-
-  std::array<double, 5> issue_factor;  // By element size and occupancy.
-  std::array<double, 2> tail;          // The share added while the last blocks run alone.
-  std::array<double, 1> start;
-};
+// What a launch does, in the order that terms_of gives.
+constexpr int kTermCount = 34;
+using Terms = std::array<float, kTermCount>;
+using Units = std::array<float, 24>;
 
 // A row of tuning.h.
-struct Costs {
+struct Tuning {
   std::string_view kernel, variant;
-  Terms terms;
+  Terms costs;
+  Units biases, outputs;  // Of the correction.
 };
 
 Terms terms_of(const Work& work, const Traffic& traffic, const DeviceLimits& device);
+
+double microseconds(const Offer& offer, const Terms& terms);
 
 struct Estimate {
   double microseconds;
   const Offer* offer;
 };
 
-// Quickest first. Of offers that tie, which mostly have one plan, only the first is kept.
-std::vector<Estimate> ranked(const Offers& offers, const Traffic& traffic,
-                             const DeviceLimits& device);
+// Each kernel's most promising tiles, and ever fewer of its others, so that tuning sees those too.
+// Quickest first.
+std::vector<Estimate> shortlist(const Offers& offers, const Traffic& traffic,
+                                const DeviceLimits& device);
 
 }  // namespace jaxops::resize
