@@ -6,8 +6,6 @@ python -m benchmarks.tune fit timings.json
 
 import argparse
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +13,9 @@ import jax
 import numpy as np
 import torch
 
-from benchmarks import tune_calls, tune_fit
+from benchmarks import tune_calls, tune_fit, tune_header
 from benchmarks.gpu_clock import require_gpu
 
-TABLE = Path(__file__).parents[1] / "cuda" / "kernels" / "resize" / "tuning.h"
 # The fixed workloads come from real models, and count for this many random shapes.
 MODEL_WEIGHT = 10
 
@@ -36,41 +33,16 @@ def measure(path: Path, seeds: list[int], cases: int) -> None:
         print(f"{len(timings['calls'])} calls are timed", flush=True)
 
 
-def header(
-    about: str, device: list[int], variants: list[tuple[str, str]], table: tune_fit.Table
-) -> str:
-    def array(values: Any) -> str:
-        return "{" + ", ".join(f"{value:.3g}" for value in np.asarray(values)) + "}"
-
-    rows = (
-        f'{{"{kernel}", "{variant}", {", ".join(map(array, arrays))}}}'
-        for (kernel, variant), *arrays in zip([*variants, ("", "")], *table[:3], strict=True)
-    )
-    text = f"""// The constants of estimate.cc. {about}
-#pragma once
-
-#include "kernels/resize/estimate.h"
-
-namespace jaxops::resize {{
-
-constexpr DeviceLimits kTunedDevice{{{device[0]}, {device[1]}}};
-
-constexpr Tuning kTunings[] = {{{", ".join(rows)},}};
-
-constexpr Units kCorrectionInputs[kTermCount] = {{{", ".join(map(array, table.inputs))},}};
-
-}}  // namespace jaxops::resize
-"""
-    formatter = [Path(sys.executable).with_name("clang-format"), f"--assume-filename={TABLE}"]
-    return subprocess.check_output(formatter, input=text, text=True)
-
-
-def fit(paths: list[Path], path: Path) -> None:
+def fit(paths: list[Path], keep_costs: bool) -> None:
     files = [json.loads(each.read_text()) for each in paths]
     if len({file["card"] for file in files}) > 1:
         raise SystemExit("The timings come from different cards. Fit those of one.")
     samples = tune_fit.samples_of([call for file in files for call in file["calls"]])
-    table = tune_fit.fitted(samples)
+    variants, current = tune_header.read(tune_header.PATH.read_text())
+    if keep_costs and variants != samples.variants:
+        raise SystemExit("The timings have other kernels than the table. Fit without --keep-costs.")
+    costs = current.costs if keep_costs else tune_fit.fitted_costs(samples)
+    table = tune_fit.with_correction(samples, costs)
     lost = samples.slowdown[tune_fit.chosen(samples, table)] - 1
     about = (
         f"`python -m benchmarks.tune` wrote this from {len(samples.call)} timings of {len(lost)} "
@@ -78,7 +50,9 @@ def fit(paths: list[Path], path: Path) -> None:
         f"than the best on average, and {np.quantile(lost, 0.99):.0%} at the 99th percentile."
     )
     print(about)
-    path.write_text(header(about, files[0]["device"], samples.variants, table))
+    tune_header.PATH.write_text(
+        tune_header.written(about, files[0]["device"], samples.variants, table)
+    )
 
 
 def main() -> None:
@@ -91,10 +65,14 @@ def main() -> None:
     measuring.add_argument("--seeds", type=int, nargs="*", default=[], help="beside the workloads")
     measuring.add_argument("--cases", type=int, default=100, help="for each seed")
     fitting.add_argument("timings", type=Path, nargs="+")
-    fitting.add_argument("--table", type=Path, default=TABLE)
+    fitting.add_argument(
+        "--keep-costs",
+        action="store_true",
+        help="fit the correction alone, so that the shortlists stay those that were timed",
+    )
     args = parser.parse_args()
     if args.command == "fit":
-        return fit(args.timings, args.table)
+        return fit(args.timings, args.keep_costs)
     require_gpu(parser)
     jax.config.update("jax_enable_x64", True)
     measure(args.timings, args.seeds, args.cases)

@@ -25,7 +25,7 @@ UNITS = 24  # Of the correction.
 # Estimates that differ by this share count as undecided between their offers.
 UNDECIDED = 0.02
 # Against the error of the estimates: time lost by wrong choices, and the squares of what is fitted.
-LOSS_WEIGHT, COST_DECAY, CORRECTION_DECAY = 1.5, 3e-5, 3e-5
+LOSS_WEIGHT, COST_DECAY, CORRECTION_DECAY = 1.5, 3e-5, 1e-4
 
 
 class Samples(NamedTuple):
@@ -140,7 +140,7 @@ def _around_last(own: jax.Array) -> jax.Array:
     return own.at[:-1].add(own[-1:])
 
 
-def fitted_costs(samples: Samples, steps: int) -> jax.Array:
+def fitted_costs(samples: Samples, steps: int = 500) -> jax.Array:
     start = np.concatenate(list(START.values()), dtype=np.float32)
 
     def costs_of(logs: jax.Array) -> jax.Array:
@@ -153,7 +153,7 @@ def fitted_costs(samples: Samples, steps: int) -> jax.Array:
     return costs_of(_minimised(samples, estimates_of, zeros, COST_DECAY, 0.08, steps))
 
 
-def with_correction(samples: Samples, costs: jax.Array, steps: int) -> Table:
+def with_correction(samples: Samples, costs: jax.Array, steps: int = 1000) -> Table:
     rough = _rough_microseconds(costs, samples.variant, samples.terms)
     inputs = _correction_inputs(costs, samples.terms, rough)
     mean, spread = inputs.mean(0, keepdims=True), inputs.std(0)[:, None] + 0.05
@@ -172,10 +172,6 @@ def with_correction(samples: Samples, costs: jax.Array, steps: int) -> Table:
     return table_of(
         _minimised(samples, estimates_of, (zeros, zeros, weights), CORRECTION_DECAY, 0.03, steps)
     )
-
-
-def fitted(samples: Samples, steps: int = 500) -> Table:
-    return with_correction(samples, fitted_costs(samples, steps), 2 * steps)
 
 
 def chosen(samples: Samples, table: Table) -> np.ndarray:

@@ -1,13 +1,11 @@
 """The command that fits the choice of resize kernel, on the emulator with a made-up clock."""
 
-import re
-
 import jax
 import numpy as np
 import pytest
 import torch
 
-from benchmarks import operands, tune, tune_calls, tune_fit, workloads
+from benchmarks import operands, tune_calls, tune_fit, tune_header, workloads
 from jaxops._resize.cuda_call import estimate
 from jaxops._resize.debug import watch_kernels
 from tests.resize.choices import call_for
@@ -15,20 +13,8 @@ from tests.resize.choices import call_for
 CALL = call_for((2, 9, 16, 3), (2, 20, 37, 3), "bfloat16", "linear")
 
 
-def table_in(header):
-    def numbers(text):
-        return np.array(re.findall(r"-?[\d.]+(?:e[+-]\d+)?", text), np.float32)
-
-    rows, inputs = header.split("kTunings[]")[1].split("kCorrectionInputs[kTermCount]")
-    found = re.findall(r'"(\w*)",\s*"(\w*)",([^"]*)', rows)
-    ends = tune_fit.ENDS[-1], -tune_fit.UNITS
-    columns = np.split(np.array([numbers(rest) for _, _, rest in found]), ends, axis=1)
-    table = tune_fit.Table(*columns, numbers(inputs).reshape(-1, tune_fit.UNITS))
-    return [row[:2] for row in found], table
-
-
 def test_the_fit_has_the_formula_of_the_dispatch(emulated):
-    variants, table = table_in(tune.TABLE.read_text())
+    variants, table = tune_header.read(tune_header.PATH.read_text())
     large = call_for((64, 90, 160, 3), (64, 200, 370, 3), "float32", "cubic")
     choices, times, terms = zip(
         *estimate(CALL.question()), *estimate(large.question()), strict=True
@@ -51,9 +37,14 @@ def test_the_fit_learns_which_kernel_is_quick(emulated, monkeypatch):
     assert launches[0].kernel != "passes"
 
     samples = tune_fit.samples_of([call | {"weight": 1} for call in tune_calls.timings_of([CALL])])
-    header = tune.header("", [7, 8], samples.variants, tune_fit.fitted(samples, steps=30))
+    header = tune_header.written(
+        "",
+        [7, 8],
+        samples.variants,
+        tune_fit.with_correction(samples, tune_fit.fitted_costs(samples, 30), 30),
+    )
     assert "kTunedDevice{7, 8}" in header
-    variants, table = table_in(header)
+    variants, table = tune_header.read(header)
     (pick,) = tune_fit.chosen(samples, table)
     assert variants[samples.variant[pick]] == ("passes", "tensor")
 
