@@ -1,3 +1,4 @@
+import collections
 import gc
 import os
 
@@ -20,6 +21,8 @@ jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Otherwise each operation of each program would carry pytest's deep stack.
+jax.config.update("jax_include_full_tracebacks_in_locations", False)
 
 # On the CPU, nearly every program here takes far longer to compile than to run.
 QUICK_TO_COMPILE = ["--xla_cpu_parallel_codegen_split_count=1"]
@@ -42,6 +45,7 @@ SLOW_TO_INTERPRET = {
     "test_a_narrow_gradient_does_not_stall",
     "test_crops_and_their_adjoints",
     "test_derivatives_to_second_order",
+    "test_every_method_with_the_defaults",
     "test_forward_and_gradient",
     "test_nested_vmap_and_its_gradient",
     "test_node_case",
@@ -64,7 +68,7 @@ def pytest_addoption(parser):
         "--require-gpu", action="store_true", help="fail the tests that need a GPU, not skip them"
     )
     parser.addoption(
-        "--interpret-all", action="store_true", help="run the slow Pallas tests without a GPU too"
+        "--exhaustive", action="store_true", help="run all XLA and Pallas cases without a GPU too"
     )
 
 
@@ -74,8 +78,41 @@ def pytest_itemcollected(item):
         item.extra_keyword_matches.add("emulated")
 
 
-def pytest_collection_finish():
-    jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")
+def values_of(item):
+    """The test's value, or row of values, from each `parametrize`."""
+    groups = (mark.args[0] for mark in item.iter_markers("parametrize"))
+    groups = ([names] if isinstance(names, str) else names for names in groups)
+    return [repr({name: item.callspec.params[name] for name in names}) for names in groups]
+
+
+def beyond_a_sample(items):
+    """Those that remain once every value has been taken, each about as often as the others."""
+    left, uses = {item: values_of(item) for item in items}, collections.Counter()
+    while wanted := [item for item in left if not all(uses[value] for value in left[item])]:
+        uses.update(left.pop(min(wanted, key=lambda item: sum(uses[v] for v in left[item]))))
+    return left
+
+
+def skip_what_is_slow_to_compile(items):
+    sampled = collections.defaultdict(list)
+    skip = pytest.mark.skip("slow to compile: it runs on a GPU, or with --exhaustive")
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        backend = "pallas" if "pallas" in item.fixturenames else params.get("run")
+        if backend == "pallas" and item.originalname in SLOW_TO_INTERPRET:
+            item.add_marker(skip)
+        elif backend in ("xla", "pallas") and item.get_closest_marker("sampled"):
+            sampled[item.function, backend].append(item)
+    for cases in sampled.values():
+        for item in beyond_a_sample(cases):
+            item.add_marker(skip)
+
+
+def pytest_collection_finish(session):
+    on_cpu = jax.default_backend() == "cpu"
+    jax.config.update("jax_disable_most_optimizations", on_cpu)
+    if on_cpu and not session.config.getoption("--exhaustive"):
+        skip_what_is_slow_to_compile(session.items)
     # Tracing makes many objects that live briefly, and each collection would visit every module.
     gc.freeze()
     gc.set_threshold(50_000)
@@ -108,10 +145,7 @@ def pallas(request):
     """Compiled on a GPU, and interpreted without one."""
     if request.config.getoption("--require-gpu") and jax.default_backend() != "gpu":
         pytest.fail("JAX sees no GPU")
-    runner, slow = Runner("pallas"), request.node.originalname in SLOW_TO_INTERPRET
-    if runner.interpreted and slow and not request.config.getoption("--interpret-all"):
-        pytest.skip("slow to interpret: it runs on a GPU, or with --interpret-all")
-    return runner
+    return Runner("pallas")
 
 
 @pytest.fixture

@@ -54,8 +54,10 @@ def an_h100():
 
 
 def lowered_for_cuda(function, *args):
+    # A new function, or JAX's caches would return what an earlier test's patches made of it.
+    fresh = jax.jit(lambda *args: function(*args))
     with an_h100():
-        return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",))
+        return fresh.trace(*args).lower(lowering_platforms=("cuda",))
 
 
 class Runner:
@@ -68,6 +70,7 @@ class Runner:
         self.emulated = emulated
         self.resize = functools.partial(jaxops.resize, backend=backend)
         self.cumsum = functools.partial(jaxops.cumsum, backend=backend)
+        self._waiting = None
 
     def compile(self, function, *args):
         lowered = jax.jit(function).lower(*args)
@@ -77,6 +80,29 @@ class Runner:
 
     def __call__(self, function, *args):
         return jax.tree.map(np.asarray, self.compile(function, *args)(*args))
+
+    def check(self, verify, function, *args):
+        """Calls `verify` with the result: at once, or at the end of `together`."""
+        if self._waiting is None:
+            verify(self(function, *args))
+        else:
+            self._waiting.append((verify, function, args))
+
+    @contextlib.contextmanager
+    def together(self):
+        """Runs the checks inside it as one program, since even the smallest is slow to compile."""
+        self._waiting = waiting = []
+        try:
+            yield
+        finally:
+            self._waiting = None
+        verifiers, functions, arguments = zip(*waiting, strict=True)
+
+        def every(arguments):
+            return [function(*args) for function, args in zip(functions, arguments, strict=True)]
+
+        for verify, result in zip(verifiers, self(every, arguments), strict=True):
+            verify(result)
 
     def forward(self, x, *args, **options):
         return self(lambda x: self.resize(x, *args, **options), x)
@@ -89,3 +115,8 @@ class Runner:
 
     def gradient(self, cotangent, shape, *args, **options):
         return self(self.pullback(shape, cotangent.dtype, *args, **options), cotangent)
+
+    def both_ways(self, x, cotangent, *args, **options):
+        """The result and the gradient, from one program."""
+        pullback = self.pullback(x.shape, x.dtype, *args, **options)
+        return self(lambda x, y: (self.resize(x, *args, **options), pullback(y)), x, cotangent)

@@ -1,6 +1,7 @@
 """Depth to space and back, against PyTorch and the ONNX reference."""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -43,10 +44,10 @@ def check_both_ways(run, deep, wide, block, layout, order):
     assert_same_bits(results[1], deep)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("order", ["DCR", "CRD"])
+@pytest.mark.sampled
+@pytest.mark.parametrize(("layout", "order"), list(itertools.product(LAYOUTS, ["DCR", "CRD"])))
 @pytest.mark.parametrize("block", [1, 2, 3, 4, 6, 8])
-def test_against_onnx(run, block, order, layout):
+def test_against_onnx(run, block, layout, order):
     x = numbered(2, (8 if layout == "NCHW_VECT_C" else 3) * block**2, 5, 7)
     expected = with_onnx("DepthToSpace", x, blocksize=block, mode=order)
     check_both_ways(run, x, expected, block, layout, order)
@@ -57,6 +58,7 @@ def test_space_to_depth_against_onnx(run):
     check_both_ways(run, with_onnx("SpaceToDepth", x, blocksize=3), x, 3, "NCHW", "DCR")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("batch", [(), (2, 1, 3)], ids=str)
 @pytest.mark.parametrize("block", [2, 3, 4])

@@ -17,14 +17,14 @@ ONE_OF_EACH_SIZE = ["uint8", "bfloat16", "float32", "int64", "complex128"]
 SUMMED = ["float16", "bfloat16", "float32", "float64", "complex64"]
 
 
-def tiled(shape, strides, dtype):
+def tiled(shape, strides, dtype, least_bytes=2**20):
     """The view, repeated with the same alignment to over 1 MiB, so that tiles are used."""
-    copies = 2**20 // (math.prod(shape) * jnp.dtype(dtype).itemsize) + 1
+    copies = least_bytes // (math.prod(shape) * jnp.dtype(dtype).itemsize) + 1
     _, size = views.fitted(shape, strides)
     return (copies, *shape), (size + -size % 16, *strides)
 
 
-def layouts(group, dtype):
+def layouts(group, dtype, least_bytes=2**20):
     """Views that do not overlap."""
     n = 16 // jnp.dtype(dtype).itemsize
     found = {
@@ -49,7 +49,7 @@ def layouts(group, dtype):
         "reversed": [((5000 * n + 3,), (-1,)), ((67, 70 * n + 1), (-1, -67))],
         "gaps": [((5000 * n,), (3,)), ((70, 65 * n), (2, 150)), ((900 * n, 5), (8, 1))],
     }[group]
-    return found if group == "small" else [tiled(*view, dtype) for view in found]
+    return found if group == "small" else [tiled(*view, dtype, least_bytes) for view in found]
 
 
 GROUPS = ["small", "rows", "transposes", "interleaved", "reversed", "gaps"]
@@ -112,9 +112,10 @@ def check_staged(run, dtype, name, stray=0):
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 @pytest.mark.parametrize("group", GROUPS)
 def test_tile_edges(kernels, group, dtype):
-    for shape, strides in layouts(group, dtype):
-        check_gather(kernels, dtype, shape, strides)
-        check_scatter(kernels, dtype, shape, strides, before=1, after=2)
+    with kernels.together():
+        for shape, strides in layouts(group, dtype):
+            check_gather(kernels, dtype, shape, strides)
+            check_scatter(kernels, dtype, shape, strides, before=1, after=2)
 
 
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
@@ -154,15 +155,17 @@ def test_every_misalignment(kernels, source_offset):
 @pytest.mark.parametrize("dtype", SUMMED)
 @pytest.mark.parametrize("group", OVERLAPPING)
 def test_sums(kernels, group, dtype):
-    for shape, strides in OVERLAPPING[group]:
-        check_gradient(kernels, dtype, shape, strides, before=8, after=8)
-        check_gradient(kernels, dtype, shape, strides, before=1)
+    with kernels.together():
+        for shape, strides in OVERLAPPING[group]:
+            check_gradient(kernels, dtype, shape, strides, before=8, after=8)
+            check_gradient(kernels, dtype, shape, strides, before=1)
 
 
-@pytest.mark.parametrize("dtype", SUMMED)
 @pytest.mark.parametrize("name", STAGED)
-def test_staged_sums(kernels, name, dtype):
-    check_staged(kernels, dtype, name)
+def test_staged_sums(kernels, name):
+    with kernels.together():
+        for dtype in SUMMED:
+            check_staged(kernels, dtype, name)
 
 
 @pytest.mark.parametrize("name", ["frames", "flipped", "abutting", "cropped"])
@@ -216,7 +219,8 @@ def random_layout(rng, dtype):
 @pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE)
 def test_seeded_layouts(kernels, dtype):
     rng = np.random.default_rng(0)
-    for _ in range(8):
-        layout, before = random_layout(rng, dtype), int(rng.integers(3))
-        check_gather(kernels, dtype, *layout, before=before)
-        check_scatter(kernels, dtype, *layout, before=before)
+    with kernels.together():
+        for _ in range(8):
+            layout, before = random_layout(rng, dtype), int(rng.integers(3))
+            check_gather(kernels, dtype, *layout, before=before)
+            check_scatter(kernels, dtype, *layout, before=before)

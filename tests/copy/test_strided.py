@@ -29,8 +29,9 @@ def overlaps(shape, strides):
 @pytest.mark.optimized
 @pytest.mark.parametrize("dtype", views.DTYPES)
 def test_bits_are_moved(run, dtype):
-    views.check_gather(run, dtype, (3, 40, 4, 2), (-7, 1, 50, 0), before=2)
-    views.check_scatter(run, dtype, (3, 40, 4), (-1, 13, 3), before=2, after=1)
+    with run.together():
+        views.check_gather(run, dtype, (3, 40, 4, 2), (-7, 1, 50, 0), before=2)
+        views.check_scatter(run, dtype, (3, 40, 4), (-1, 13, 3), before=2, after=1)
 
 
 @pytest.mark.pallas_declines("cannot address arrays of dtype")
@@ -45,18 +46,20 @@ def test_types_narrower_than_a_byte(run, dtype):
 @settings(max_examples=40)
 @given(layouts())
 def test_any_small_view(run, layout):
-    views.check_gather(run, "int16", *layout, before=1)
-    views.check_gradient(run, "float32", *layout, before=2, after=1)
-    if not overlaps(*layout):
-        views.check_scatter(run, "int16", *layout, after=3)
+    with run.together():
+        views.check_gather(run, "int16", *layout, before=1)
+        views.check_gradient(run, "float32", *layout, before=2, after=1)
+        if not overlaps(*layout):
+            views.check_scatter(run, "int16", *layout, after=3)
 
 
 @pytest.mark.parametrize("rank", [9, 17])
 def test_high_ranks(run, rank):
     layout = views.permuted((3,) + (2,) * (rank - 1), range(rank)[::-1])
-    views.check_gather(run, "float32", *layout)
-    views.check_scatter(run, "float32", *layout, after=1)
-    views.check_gradient(run, "float32", *layout, after=1)
+    with run.together():
+        views.check_gather(run, "float32", *layout)
+        views.check_scatter(run, "float32", *layout, after=1)
+        views.check_gradient(run, "float32", *layout, after=1)
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (4,), (3, 1), (1, 1, 3, 4)])

@@ -1,5 +1,6 @@
 """The copies under JAX's transformations, against the same written with indices."""
 
+import functools
 import itertools
 
 import jax
@@ -49,9 +50,16 @@ TRANSFORMS = {
 }
 
 
+@functools.cache
+def compiled_with_indices(transform):
+    return jax.jit(transform(with_indices))
+
+
 def check(run, transform, *arguments):
     results = run(transform(ours(run.backend)), *arguments)
-    expected = jax.jit(transform(with_indices))(*arguments)
+    # The emulator's default device would be another key in JAX's cache.
+    with jax.default_device(None):
+        expected = compiled_with_indices(transform)(*arguments)
     for a, b in zip(jax.tree.leaves(results), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(a, b, 1e-10, 1e-10)
 
@@ -65,18 +73,23 @@ def with_batch(shape, axis, size):
     return shape if axis is None else (*shape[:axis], size, *shape[axis:])
 
 
-@pytest.mark.parametrize("inner", [(0, 0), (1, None), (None, 2)], ids=str)
-@pytest.mark.parametrize("outer", [(2, 1), (0, None), (None, 0)], ids=str)
-def test_nested_vmap_and_its_gradient(run, outer, inner):
+@functools.cache
+def nested_vmap(outer, inner):
     def transform(function):
         mapped = jax.vmap(jax.vmap(function, inner), outer)
         return lambda *pair: (mapped(*pair), jax.grad(loss(mapped), (0, 1))(*pair))
 
+    return transform
+
+
+@pytest.mark.parametrize("inner", [(0, 0), (1, None), (None, 2)], ids=str)
+@pytest.mark.parametrize("outer", [(2, 1), (0, None), (None, 0)], ids=str)
+def test_nested_vmap_and_its_gradient(run, outer, inner):
     shapes = [
         with_batch(with_batch(shape, i, 3), o, 2)
         for shape, i, o in zip([(2, 5), (3, 9)], inner, outer, strict=True)
     ]
-    check(run, transform, *map(random, shapes))
+    check(run, nested_vmap(outer, inner), *map(random, shapes))
 
 
 def test_eager_calls():

@@ -54,21 +54,25 @@ def permuted(shape, order):
 def check_gather(run, dtype, shape, strides, before=0, after=0):
     offset, size = fitted(shape, strides, before, after)
     x = any_bits(size, dtype)
-    y = run(lambda x: jaxops.as_strided(x, shape, strides, offset, backend=run.backend), x)
-    assert_same_bits(y, x[positions(shape, strides, offset)], f"{dtype} {shape} {strides}")
+    expected = x[positions(shape, strides, offset)]
+    run.check(
+        lambda y: assert_same_bits(y, expected, f"{dtype} {shape} {strides}"),
+        lambda x: jaxops.as_strided(x, shape, strides, offset, backend=run.backend),
+        x,
+    )
 
 
 def check_scatter(run, dtype, shape, strides, before=0, after=0):
     offset, size = fitted(shape, strides, before, after)
     base, src = any_bits(size, dtype), any_bits(shape, dtype, seed=1)
-    y = run(
+    expected = base.copy()
+    expected[positions(shape, strides, offset)] = src
+    run.check(
+        lambda y: assert_same_bits(y, expected, f"{dtype} {shape} {strides}"),
         lambda *pair: jaxops.as_strided_scatter(*pair, shape, strides, offset, backend=run.backend),
         base,
         src,
     )
-    expected = base.copy()
-    expected[positions(shape, strides, offset)] = src
-    assert_same_bits(y, expected, f"{dtype} {shape} {strides}")
 
 
 def pullback(run, dtype, size, *view):
@@ -86,10 +90,14 @@ def check_gradient(run, dtype, shape, strides, before=0, after=0):
         cotangent = cotangent + 1j * rng.integers(-9, 10, shape)
     expected = np.zeros(size, cotangent.dtype)
     np.add.at(expected, positions(shape, strides, offset), cotangent)
-    gradient = run(pullback(run, dtype, size, shape, strides, offset), np.asarray(cotangent, dtype))
-    assert gradient.dtype == dtype
-    np.testing.assert_array_equal(
-        gradient.astype(expected.dtype),
-        expected.astype(dtype).astype(expected.dtype),
-        f"{dtype} {shape} {strides}",
-    )
+
+    def verify(gradient):
+        assert gradient.dtype == dtype
+        np.testing.assert_array_equal(
+            gradient.astype(expected.dtype),
+            expected.astype(dtype).astype(expected.dtype),
+            f"{dtype} {shape} {strides}",
+        )
+
+    function = pullback(run, dtype, size, shape, strides, offset)
+    run.check(verify, function, np.asarray(cotangent, dtype))

@@ -15,9 +15,7 @@ X = np.ones((4, 4), np.float32)
 @pytest.fixture(params=[None, "it was not built"], ids=["built", "not built"])
 def built(request, monkeypatch):
     monkeypatch.setattr(extension, "UNAVAILABLE_REASON", request.param)
-    jax.clear_caches()
-    yield request.param is None
-    jax.clear_caches()
+    return request.param is None
 
 
 def calls_when_lowered_for(platform, **options):
@@ -63,14 +61,10 @@ def test_a_gpu_gets_the_kernels_by_default(cuda):
     np.testing.assert_array_equal(cuda(lambda x: jaxops.resize(x, (8, 8)), X), np.ones((8, 8)))
 
 
-def test_importing_leaves_pallas_alone():
-    code = "import sys, jaxops; print('jax.experimental.pallas' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-def test_importing_starts_no_back_end():
-    # Setting the device count fails once a back end has started.
-    code = (
-        "import jax, jaxops; jax.config.update('jax_num_cpu_devices', 3); print(jax.devices('cpu'))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).count("CpuDevice") == 3
+def test_importing_leaves_pallas_alone_and_starts_no_back_end():
+    code = """
+import sys, jax, jaxops
+jax.config.update("jax_num_cpu_devices", 3)  # This fails once a back end has started.
+print("jax.experimental.pallas" in sys.modules, len(jax.devices("cpu")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False 3\n"

@@ -70,21 +70,27 @@ def whole_numbers(shape, dtype):
 
 def check(run, shape, types, modes=MODES):
     x = whole_numbers(shape, types[0])
-    results = run(lambda x: [run.cumsum(x, 1, dtype=types[1], **mode) for mode in modes], x)
-    for result, mode in zip(results, modes, strict=True):
-        expected = reference.cumsum(x, 1, dtype=types[1], **mode)
-        assert result.dtype == jnp.dtype(types[1])
-        np.testing.assert_array_equal(result.astype(expected.dtype), expected, f"{shape} {mode}")
+
+    def verify(results):
+        for result, mode in zip(results, modes, strict=True):
+            expected = reference.cumsum(x, 1, dtype=types[1], **mode)
+            assert (result.dtype, result.shape) == (jnp.dtype(types[1]), shape)
+            # NumPy's assertion takes many passes over the arrays, so it only reports.
+            if not np.array_equal(result := result.astype(expected.dtype), expected):
+                np.testing.assert_array_equal(result, expected, f"{shape} {mode}")
+
+    run.check(verify, lambda x: [run.cumsum(x, 1, dtype=types[1], **mode) for mode in modes], x)
 
 
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
 @pytest.mark.parametrize("group", GROUPS)
 def test_tile_edges(kernels, group, types):
-    for lines, length, inner in shapes(group, types):
-        check(kernels, (lines, length, inner), types)
-        enough = SMALL_BYTES // (length * inner * jnp.dtype(types[1]).itemsize) + 1
-        if lines < enough and group != "walk":
-            check(kernels, (enough, length, inner), types, MODES[1:3])
+    with kernels.together():
+        for lines, length, inner in shapes(group, types):
+            check(kernels, (lines, length, inner), types)
+            enough = SMALL_BYTES // (length * inner * jnp.dtype(types[1]).itemsize) + 1
+            if lines < enough and group != "walk":
+                check(kernels, (enough, length, inner), types, MODES[1:3])
 
 
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
@@ -93,8 +99,9 @@ def test_small_arrays(kernels, types):
     sector = 32 // jnp.dtype(types[1]).itemsize
     longest = 512 // sector * 9
     cases = [(1, 512 * 9, 1), (longest, 2, 3), (2, longest, 3 * sector), (1, longest // 2, 75)]
-    for (lines, length, inner), more in itertools.product(cases, (0, 1)):
-        check(kernels, (lines, length + more, inner), types, MODES[1:3])
+    with kernels.together():
+        for (lines, length, inner), more in itertools.product(cases, (0, 1)):
+            check(kernels, (lines, length + more, inner), types, MODES[1:3])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])

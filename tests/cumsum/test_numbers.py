@@ -32,7 +32,7 @@ def test_random_shapes(run, data):
 def test_the_dtype_and_wrapping_of_jnp(run, dtype, x64):
     with jax.enable_x64(x64):
         x = jnp.asarray(np.array([[100, 0, 120], [8, 96, 0]]).astype(jnp.dtype(dtype)))
-        expected = jnp.cumsum(x)
+        expected = np.cumsum(np.asarray(x), dtype=jax.eval_shape(jnp.cumsum, x).dtype)
         y = run(run.cumsum, x)
     assert y.dtype == expected.dtype
     np.testing.assert_array_equal(y, expected)

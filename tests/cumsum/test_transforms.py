@@ -30,7 +30,18 @@ def test_the_gradient_is_the_opposite_scan(run, mode):
     gradient = run(jax.grad(lambda x: (run.cumsum(x, 1, **mode) * cotangent).sum()), x)
     opposite = mode | {"reverse": not mode["reverse"]}
     assert_rounded_once(gradient, reference.cumsum(cotangent, 1, **opposite), "float64")
-    check_grads(lambda x: jnp.sin(run.cumsum(x, **mode)), (jnp.asarray(x[:2, :3]),), order=3)
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_derivatives_to_third_order(run, exclusive):
+    """Each order turns the scan round, so this has the reverse ones too."""
+
+    def function(x):
+        return jnp.sin(run.cumsum(x, exclusive=exclusive))
+
+    x = jnp.asarray(random((2, 3)))
+    run.compile(function, x)
+    check_grads(function, (x,), order=3)
 
 
 def test_the_gradient_through_dtype(run):

@@ -36,9 +36,7 @@ def bare_gpu(monkeypatch):
     monkeypatch.setattr(pallas, "cuda_device", lambda: device)
     monkeypatch.setattr(extension, "UNAVAILABLE_REASON", "it was not built. Build it")
     backends._warn_of_missing_extension.cache_clear()
-    jax.clear_caches()
-    yield device
-    jax.clear_caches()
+    return device
 
 
 def picks_pallas(function, *args):
@@ -99,14 +97,19 @@ def test_an_export_gets_xla(bare_gpu):
 
 
 @each_workload
-def test_the_default_follows_the_figures(bare_gpu, section, w):
+def test_no_workload_is_declined_and_the_default_follows_the_figures(bare_gpu, section, w):
+    # A cumsum's gradient is not timed, but it must lower.
+    directions = ["forward", "gradient"] if jnp.issubdtype(w.dtype, jnp.inexact) else ["forward"]
+    picked = {each: picks_pallas(*program(section, w, each, None)) for each in directions}
+    assert all(
+        picked[each] or picks_pallas(*program(section, w, each, "pallas")) for each in picked
+    )
     rows = json.loads(FIGURES.read_text())["sections"][section]
     rows = [row for row in rows if row["workload"] == w.name]
     assert rows
     for row in rows:
         lead = row["results"]["xla"]["us"] / row["results"]["pallas"]["us"]
-        picked = picks_pallas(*program(section, w, row["direction"], None))
-        assert lead > 1 if picked else lead < 1.25, row
+        assert lead > 1 if picked[row["direction"]] else lead < 1.25, row
 
 
 def doubled(x, backend):

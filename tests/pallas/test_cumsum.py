@@ -18,13 +18,19 @@ SHAPES = {
     "strips in segments": (1, 5000, 64),
     "few rows": (2, 5, 1100),
 }
-TYPES = [("float32",) * 2, ("bfloat16",) * 2, ("int8",) * 2, ("int64",) * 2, ("bool", "int32")]
+TYPES = [("bfloat16",) * 2, ("int8",) * 2, ("int64",) * 2, ("bool", "int32")]
 
 
+@pytest.mark.parametrize("case", SHAPES)
+def test_tile_edges(pallas, case):
+    check(pallas, SHAPES[case], ("float32",) * 2)
+
+
+@pytest.mark.sampled
 @pytest.mark.parametrize("types", TYPES, ids="-".join)
 @pytest.mark.parametrize("case", SHAPES)
-def test_tile_edges(pallas, case, types):
-    check(pallas, SHAPES[case], types, MODES if types == TYPES[0] else MODES[::3])
+def test_other_types(pallas, case, types):
+    check(pallas, SHAPES[case], types, MODES[::3])
 
 
 def test_the_cases_reach_every_kind_of_tiling():

@@ -5,20 +5,11 @@ import jax.numpy as jnp
 import pytest
 
 import jaxops
-from tests.pallas.workloads import each_workload, program
 from tests.runner import compiled_pallas_calls, lowered_for_cuda
 
 
 def kernels_for_cuda(function, *args):
     return compiled_pallas_calls(lowered_for_cuda(function, *args))
-
-
-@each_workload
-def test_no_workload_is_declined(section, w):
-    # A cumsum's gradient is not timed, but it must lower.
-    is_differentiable = jax.numpy.issubdtype(w.dtype, jax.numpy.inexact)
-    for direction in ["forward", "gradient"] if is_differentiable else ["forward"]:
-        assert kernels_for_cuda(*program(section, w, direction, "pallas")) > 0
 
 
 @pytest.mark.parametrize(

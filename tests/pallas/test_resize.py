@@ -26,22 +26,23 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "bfloat16"])
+@pytest.mark.sampled
+@pytest.mark.parametrize(
+    ("dtype", "as_if_large"), [("float32", True), ("bfloat16", False), ("uint8", False)]
+)
 @pytest.mark.parametrize("case", CASES)
-def test_tile_edges(pallas, case, dtype):
-    shape, axes, size, method, flags = CASES[case]
-    reference.check(pallas, shape, dtype, size, method, axes=axes, **flags)
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_the_groups_of_large_arrays(pallas, xla, case, monkeypatch):
-    monkeypatch.setattr("jaxops._resize.pallas.LARGE", 0)
+def test_tile_edges(pallas, case, dtype, as_if_large, monkeypatch):
+    if as_if_large:
+        monkeypatch.setattr("jaxops._resize.pallas.LARGE", 0)
     shape, axes, size, method, flags = CASES[case]
     options = {"size": size, "method": method, "axes": axes, **flags}
-    x = reference.random(shape, "float32")
+    x = reference.random(shape, dtype)
     forward = pallas.compile(lambda x: pallas.resize(x, **options), x)
     expected = reference.resize(x, **options)
-    reference.assert_rounded_once(np.asarray(forward(x)), expected, "float32")
-    reference.check_gradient(pallas, shape, expected.shape, "float32", **options)
-    x.flat[[0, x.size // 2 + 1, -1]] = np.nan
-    np.testing.assert_array_equal(np.isnan(forward(x)), np.isnan(xla.forward(x, **options)))
+    reference.assert_rounded_once(np.asarray(forward(x)), expected, dtype)
+    cotangent_dtype = "float16" if dtype == "uint8" else dtype
+    reference.check_gradient(pallas, shape, expected.shape, cotangent_dtype, **options)
+    if dtype != "uint8":
+        x.flat[[0, x.size // 2 + 1, -1]] = np.nan
+        reached = np.abs(reference.resize(np.isnan(x), **options)) > 1e-12
+        np.testing.assert_array_equal(np.isnan(forward(x)), reached)

@@ -64,6 +64,11 @@ def plan(shape, *args, **options):
     return call.params["plan"]
 
 
+def distinct(presets, cases):
+    """One of each set that gives the same tables, such as those with a flag that is ignored."""
+    return list({tuple(plan(*case, **p.options) for case in cases): p for p in presets}.values())
+
+
 def tables(shape, *args, **options):
     """The table for each axis that a call resizes, with nothing compiled."""
     return {axis.axis: axis.table() for axis in plan(shape, *args, **options).axes}

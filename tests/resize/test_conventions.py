@@ -1,5 +1,6 @@
 """Each convention's weights, against the framework's resize of an identity matrix."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxops.conventions import Onnx
 from tests.resize import frameworks
 from tests.resize.presets import (
     check_weights,
+    distinct,
     matrices,
     plan,
     presets,
@@ -37,7 +39,7 @@ def test_jax_nearest_where_rounding_decides():
     check_weights(nearest, [pair for pair in size_pairs(200) if has_a_tie(*pair)], 0)
 
 
-@pytest.mark.parametrize("preset", list(presets("pillow")), ids=str)
+@pytest.mark.parametrize("preset", distinct(presets("pillow"), [((9, 20), (14, 7))]), ids=str)
 def test_pillow(preset):
     check_weights(preset, [*size_pairs(200), (1080, 224)], 2e-7)
 
@@ -116,12 +118,14 @@ ONNX_METHODS = [
 ]
 
 
-def onnx_rows_that_slip(n, extent, grid):
+@functools.cache
+def onnx_rows_that_slip(n, name, value, mode="half_pixel"):
     """Rows for which the reference evaluator takes its taps one input too far to the left.
 
     It does where a position is a rounding error above a whole number, which shows in a ramp.
     """
-    ramp = np.arange(float(n))
+    ramp, extent = np.arange(float(n)), {name: [value]}
+    grid = {"coordinate_transformation_mode": mode}
     positions = matrices((n,), **extent, like=Onnx(**grid))[0] @ ramp
     errors = frameworks.onnx(ramp, **extent, **grid) - positions
     return (positions % 1 == 0) & (np.abs(errors + 1) < 1e-9)
@@ -140,21 +144,19 @@ def test_onnx(mode, options):
     # Its cubic has a float32 coefficient, which makes its arithmetic float32.
     tolerance = {"nearest": 0, "linear": 1e-13, "cubic": 5e-6}[method]
     for n, m in size_pairs(25, longest=50):
-        for extent in ({"size": [m]}, {"scale": [(m + 0.4) / n]}):
-            whole_axes = {
-                name: [*value, n if name == "size" else 1] for name, value in extent.items()
-            }
+        for name, value, unchanged in [("size", m, n), ("scale", (m + 0.4) / n, 1)]:
+            extent, whole_axes = {name: [value]}, {name: [value, unchanged]}
             expected = frameworks.onnx(np.eye(n), **whole_axes, **grid, **options)
             like = Onnx(**attributes)
             (ours,) = matrices((n,), **extent, method=method, antialias=antialias, like=like)
-            sound = ~onnx_rows_that_slip(n, extent, grid)
+            sound = ~onnx_rows_that_slip(n, name, value, mode)
             np.testing.assert_allclose(
                 ours[sound], expected[sound], rtol=0, atol=tolerance, err_msg=f"{n} {extent}"
             )
 
 
 def test_onnx_keeps_to_the_specification_where_its_reference_slips():
-    (row,) = np.flatnonzero(onnx_rows_that_slip(15, {"size": [69]}, {}))
+    (row,) = np.flatnonzero(onnx_rows_that_slip(15, "size", 69))
     assert (
         matrices((15,), 69, "nearest", like="onnx")[0][row].argmax() == (row + 0.5) * 15 / 69 - 0.5
     )

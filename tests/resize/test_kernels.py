@@ -81,7 +81,9 @@ PATHS = {
         ],
     ),
     # The last axis shrinks the more, so that a walk along it is offered.
-    "pixels apart": Path(None, "downsample", [((2, 23, 5, 64), (2, 9, 41, 64)), ((1, 19, 5, 75), (1, 9, 41, 75))]),
+    "pixels apart": Path(
+        None, "downsample", [((2, 23, 5, 64), (2, 9, 41, 64)), ((1, 19, 5, 75), (1, 9, 41, 75))]
+    ),
     # Several boxes along each axis, the last of which moves back. Then two groups that share their
     # inputs, several steps, and too many taps for tensor cores.
     "passes": Path(
@@ -108,11 +110,17 @@ PATHS = {
             ((53, 41, 3), (53, 101, 3)),
         ],
     ),
-    "tiles of volumes": Path("tile_up volume", "tile_down volume", [((2, 5, 7, 10, 3), (2, 11, 15, 22, 3))]),
+    "tiles of volumes": Path(
+        "tile_up volume", "tile_down volume", [((2, 5, 7, 10, 3), (2, 11, 15, 22, 3))]
+    ),
     "fallback": Path(
         "fallback",
         "fallback",
-        [((1, 2, 3, 1), (1, 1300, 7, 1)), ((2, 3, 2, 3), (2, 5, 1100, 3)), ((1, 2, 2, 2, 1), (1, 21, 20, 19, 1))],
+        [
+            ((1, 2, 3, 1), (1, 1300, 7, 1)),
+            ((2, 3, 2, 3), (2, 5, 1100, 3)),
+            ((1, 2, 2, 2, 1), (1, 21, 20, 19, 1)),
+        ],
     ),
 }
 
@@ -121,7 +129,10 @@ def forced_calls(path, dtype, method):
     for small, large in PATHS[path].pairs:
         for names, shapes in [(PATHS[path].up, (small, large)), (PATHS[path].down, (large, small))]:
             if names:
-                yield call_for(*shapes, dtype, method), dict(zip(["kernel", "variant"], names.split(), strict=False))
+                yield (
+                    call_for(*shapes, dtype, method),
+                    dict(zip(["kernel", "variant"], names.split(), strict=False)),
+                )
 
 
 def check(run, call, **names):
@@ -169,9 +180,19 @@ def test_nan_and_infinity_reach_only_their_own_outputs(kernels, path, dtype):
 
 
 # Rows of each kind of access, with enough of them for 10 taps.
-FORMS = [((1, 11, 12, 16), (1, 25, 27, 16)), ((1, 11, 16, 3), (1, 25, 48, 3)), ((2, 11, 13, 1), (2, 25, 31, 1))]
+FORMS = [
+    ((1, 11, 12, 16), (1, 25, 27, 16)),
+    ((1, 11, 16, 3), (1, 25, 48, 3)),
+    ((2, 11, 13, 1), (2, 25, 31, 1)),
+]
 VOLUME = ((1, 4, 5, 6, 3), (1, 9, 11, 13, 3))
-C_TYPES = {"uint8": "unsigned char", "float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
+C_TYPES = {
+    "uint8": "unsigned char",
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+}
 
 
 def moves_bits(instantiation):
@@ -181,7 +202,9 @@ def moves_bits(instantiation):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_instantiation_that_sums(kernels, dtype):
     launched = set()
-    for (small, large), method in itertools.product(FORMS, ["linear", "cubic", "lanczos3", "lanczos5"]):
+    for (small, large), method in itertools.product(
+        FORMS, ["linear", "cubic", "lanczos3", "lanczos5"]
+    ):
         for pair in [(small, large), (large, small)]:
             launched |= check(kernels, call_for(*pair, dtype, method))
         if method in ("linear", "cubic"):  # Along one axis, the walk has one tap.
@@ -265,7 +288,9 @@ def test_thumbnails_with_weights_beyond_float16(kernels, xla):
     assert_rounded_once(kernels.forward(x, size, "cubic", **options), expected, "uint8")
 
 
-@pytest.mark.parametrize("shape", [(2, 479), (2, 481), (2, 900), (3, 5000), (900, 5), (470, 470), (30, 30, 30)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2, 479), (2, 481), (2, 900), (3, 5000), (900, 5), (470, 470), (30, 30, 30)], ids=str
+)
 def test_no_kernel_drifts_on_a_wide_band(kernels, shape):
     result_shape = tuple(1 if length > 5 else length for length in shape)
     call = call_for(shape, result_shape, "float32", "area", like="torch", antialias=False)

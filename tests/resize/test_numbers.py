@@ -1,5 +1,7 @@
 """The results, against PyTorch, on every back end."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,14 +43,15 @@ def resizes(draw):
 def test_random_shapes_and_their_adjoints(run, case):
     shape, options = case
     x = random(shape)
-    y = run.forward(x, **options)
-    cotangent = random(y.shape, seed=1)
-    gradient = run.gradient(cotangent, shape, **options)
-    assert_rounded_once(y, reference.resize(x, **options), "float64")
+    expected = reference.resize(x, **options)
+    cotangent = random(expected.shape, seed=1)
+    y, gradient = run.both_ways(x, cotangent, **options)
+    assert_rounded_once(y, expected, "float64")
     assert_rounded_once(gradient, reference.gradient(cotangent, shape, **options), "float64")
     np.testing.assert_allclose(np.vdot(y, cotangent), np.vdot(x, gradient), 1e-11, 1e-11)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize(
     ("method", "size", "flags"),
@@ -74,12 +77,12 @@ def test_one_call_of_pytorch(run, method, size, flags, channels_last):
         for t in (x, y, cotangent, x.grad)
     )
     options = flags | {"axes": None if channels_last else range(2, x.ndim)}
-    assert_rounded_once(run.forward(x, size, method, **options), y, "float64")
-    assert_rounded_once(
-        run.gradient(cotangent, x.shape, size, method, **options), gradient, "float64"
-    )
+    results = run.both_ways(x, cotangent, size, method, **options)
+    for ours, theirs in zip(results, (y, gradient), strict=True):
+        assert_rounded_once(ours, theirs, "float64")
 
 
+@pytest.mark.sampled
 @pytest.mark.optimized
 @pytest.mark.parametrize("dtype", ["uint8", *FLOATS])
 @pytest.mark.parametrize("axes", [(1, 2), (0, 1, 2, 3)])
@@ -184,8 +187,8 @@ def test_nearest_moves_half_bytes(run):
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.optimized
-@pytest.mark.parametrize("poison", [np.nan, np.inf])
 @pytest.mark.parametrize("channels", [1, 3, 8])
 @pytest.mark.parametrize(
     ("size", "method", "flags"),
@@ -196,20 +199,25 @@ def test_nearest_moves_half_bytes(run):
         ((37, 3), "nearest", {}),
     ],
 )
-def test_poison_reaches_only_its_taps(run, poison, channels, size, method, flags):
+def test_poison_reaches_only_its_taps(run, channels, size, method, flags):
     shape, options = (16, 16, channels), {"size": size, "method": method, "axes": (0, 1), **flags}
     directions = [
-        (run.forward, reference.resize, shape, {}),
-        (run.gradient, reference.gradient, (*size, channels), {"shape": shape}),
+        (partial(run.resize, **options), reference.resize, shape),
+        (
+            run.pullback(shape, "float32", **options),
+            partial(reference.gradient, shape=shape),
+            (*size, channels),
+        ),
     ]
-    for ours, theirs, operand_shape, extra in directions:
+    for ours, theirs, operand_shape in directions:
         spots = np.zeros(operand_shape, bool)
         spots[1, 1, 0] = spots[-1, -1, -1] = True
         x = random(operand_shape, "float32")
-        y = ours(np.where(spots, np.float32(poison), x), **extra, **options)
-        reached = np.abs(theirs(spots, **extra, **options)) > 1e-12
-        np.testing.assert_array_equal(~np.isfinite(y), reached)
-        np.testing.assert_allclose(y[~reached], theirs(x, **extra, **options)[~reached], atol=1e-5)
+        program, reached = run.compile(ours, x), np.abs(theirs(spots, **options)) > 1e-12
+        for poison in np.float32([np.nan, np.inf]):
+            y = np.asarray(program(np.where(spots, poison, x)))
+            np.testing.assert_array_equal(~np.isfinite(y), reached)
+            np.testing.assert_allclose(y[~reached], theirs(x, **options)[~reached], atol=1e-5)
 
 
 @pytest.mark.optimized
@@ -241,6 +249,7 @@ def test_empty_arrays(run, shape, size, expected):
     assert pullback(y)[0].shape == shape
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "options",
     [

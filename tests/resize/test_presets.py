@@ -6,23 +6,17 @@ import pytest
 
 from jaxops.conventions import Onnx
 from tests.reference import assert_rounded_once, random
-from tests.resize.presets import matrices, plan, presets
+from tests.resize.presets import distinct, matrices, presets
 
 # An enlargement, a thumbnail and one of each.
 CASES = [((11, 13), (25, 20)), ((37, 45), (10, 12)), ((9, 31), (21, 13))]
-
-
-def distinct_presets():
-    """One of each set that gives the same tables, such as those with a flag that is ignored."""
-    by_plans = {tuple(plan(*case, **p.options) for case in CASES): p for p in presets()}
-    return list(by_plans.values())
 
 
 def blended(down, x, across):
     return np.einsum("ih,nhwc,jw->nijc", down, x.astype(np.float64), across, optimize=True)
 
 
-@pytest.mark.parametrize("preset", distinct_presets(), ids=str)
+@pytest.mark.parametrize("preset", distinct(presets(), CASES), ids=str)
 def test_forward_and_gradient(run, preset):
     # XLA and Pallas take long to compile each size. The last case both grows and shrinks.
     cases = CASES if run.backend == "cuda" else CASES[-1:]
@@ -40,6 +34,7 @@ def test_forward_and_gradient(run, preset):
         assert_rounded_once(gradient, blended(down.T, cotangent, across.T), "float32")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16"])
 @pytest.mark.parametrize(
     ("like", "method"), [("pillow", "lanczos3"), ("jax", "lanczos5"), ("opencv", "area")]

@@ -12,6 +12,7 @@ from tests.reference import METHODS, assert_rounded_once, random
 from tests.runner import custom_calls
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("axis", range(4))
 @pytest.mark.parametrize("method", ["nearest", "cubic"])
 def test_vmap_is_one_call_and_moves_nothing(run, axis, method):
