@@ -24,8 +24,7 @@ _ANTIALIASED: dict[str, Filter] = _PLAIN | {"cubic": KeysCubic(-0.5), "lanczos3"
 def _ignores_scale(request: Request) -> bool:
     """Whether PyTorch copies an axis whose length a scale leaves as it is."""
     if request.method.startswith("nearest"):
-        # Of its CUDA kernels only that for images does, and only where both axes stay.
-        return len(request.extents) == 2 and all(e.outputs == e.inputs for e in request.extents)
+        return len(request.extents) == 2  # Of its CUDA kernels, only that for images does.
     return request.method != "cubic" or request.antialias
 
 

@@ -81,17 +81,15 @@ def test_nearest_heeds_a_scale_that_keeps_the_length(run):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
-@pytest.mark.parametrize(
-    ("shape", "scale"),
-    # In small images, PyTorch's CPU kernel copies where its CUDA kernel does not.
-    [((1, 1, 4), 1.2), ((1, 1, 70, 4), (2, 1.2)), ((1, 1, 4, 3, 4), 1.2)],
-)
-def test_a_scale_that_keeps_the_length_at_each_rank(shape, scale, mode):
+@pytest.mark.parametrize("shape", [(1, 1, 4), (1, 1, 4, 3, 4)])
+def test_a_scale_that_keeps_the_length_of_a_line_or_a_volume(shape, mode):
     x = random(shape, "float32")
-    expected = functional.interpolate(torch.from_numpy(x), None, scale, mode)
-    np.testing.assert_array_equal(compat.interpolate(x, None, scale, mode), expected)
+    expected = functional.interpolate(torch.from_numpy(x), None, 1.2, mode)
+    np.testing.assert_array_equal(compat.interpolate(x, None, 1.2, mode), expected)
 
 
-def test_nearest_copies_an_image_whose_size_a_scale_keeps():
+@pytest.mark.parametrize("rows", [1.2, 2])
+def test_nearest_copies_each_axis_of_an_image_whose_length_a_scale_keeps(rows):
+    """As PyTorch's CUDA kernel does. Its CPU kernel does so in small images only."""
     x = random((1, 1, 4, 4), "float32")
-    np.testing.assert_array_equal(compat.interpolate(x, scale_factor=1.2), x)
+    np.testing.assert_array_equal(compat.interpolate(x, None, (rows, 1.2)), x.repeat(int(rows), 2))

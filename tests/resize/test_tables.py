@@ -17,7 +17,7 @@ from jaxops._resize.extents import Extent
 from jaxops._resize.filters import KeysCubic, Lanczos, MagicKernelSharp, Triangle
 from jaxops._resize.sampling import Area, Filtered
 from jaxops._resize.table import Table
-from tests.resize.presets import entries, plan, presets
+from tests.resize.presets import entries, plan, presets, tables
 
 
 def like_torch(inputs, outputs, method, scale=None, antialias=False):
@@ -128,3 +128,21 @@ def test_nearest_follows_pytorchs_cuda_kernels(cuda):
                 assert (
                     sampling.table().starts.tolist() if sampling else list(range(n))
                 ) == expected
+
+
+@pytest.mark.parametrize("method", ["nearest", "nearest-exact"])
+@pytest.mark.parametrize("rank", [4, 5])
+def test_nearest_follows_them_in_images_and_volumes(cuda, rank, method):
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        shape, size = rng.integers(2, 200 if rank == 4 else 40, (2, rank - 2))
+        # Many axes keep their lengths, where the kernels of each rank have their own rule.
+        size = np.where(rng.random(rank - 2) < 0.3, shape, size)
+        shape, size, scale = shape.tolist(), size.tolist(), ((size + 0.7) / shape).tolist()
+        x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+        for extent in [(size, None), (None, scale)]:
+            expected = interpolate(torch.from_numpy(x).cuda()[None, None], *extent, method)
+            ours = x
+            for axis, each in tables(shape, extent[0], method, scale=extent[1]).items():
+                ours = ours.take(each.starts, axis)
+            np.testing.assert_array_equal(ours, expected[0, 0].cpu(), f"{shape} {extent}")
