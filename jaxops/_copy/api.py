@@ -97,7 +97,8 @@ def _scalar(src: Any, dtype: np.dtype) -> jax.Array:
     """A Python number as `dtype`. Under `jit` its value is unknown, so no value can be refused."""
     if type(src) in (bool, int, float):
         if jnp.issubdtype(dtype, jnp.inexact):
-            return jnp.asarray(src, dtype)
+            with np.errstate(over="ignore"):  # Under `jit`, it becomes infinite in silence too.
+                return jnp.asarray(src, dtype)
         if _holds_exactly(dtype, src):
             return jnp.asarray(np.array(int(src)).astype(dtype))
     assign = _assign_on_device if isinstance(src, jax.Array) else _assign

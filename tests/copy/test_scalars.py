@@ -17,7 +17,7 @@ def test_a_number_out_of_range_wraps(run):
     assert y.tolist() == [44, 0, 44]
 
 
-@pytest.mark.parametrize(("dtype", "value"), [("uint8", 300), ("uint8", -1)])
+@pytest.mark.parametrize(("dtype", "value"), [("uint8", 300), ("uint8", -1), ("float16", 1e6)])
 def test_eagerly_as_under_jit(dtype, value):
     base = jnp.zeros(3, dtype)
     for function in (scatter, jax.jit(scatter)):
