@@ -1,6 +1,7 @@
 """Against TensorFlow itself: `make test-tensorflow`."""
 
 import inspect
+import itertools
 from functools import partial
 
 import jax
@@ -41,12 +42,15 @@ def test_weights_of_the_old_ops_with_half_pixels(method):
     check_weights(preset, size_pairs(100), TOLERANCE, theirs)
 
 
-def test_the_signature_starts_as_tensorflows():
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(compat.tf_resize, tf.image.resize), (compat.tf1_resize, tf.compat.v1.image.resize)],
+)
+def test_the_signature_starts_as_tensorflows(ours, theirs):
     def defaults(function):
         return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
 
-    theirs = defaults(tf.image.resize)
-    assert defaults(compat.tf_resize)[: len(theirs)] == theirs
+    assert defaults(ours)[: len(defaults(theirs))] == defaults(theirs)
 
 
 @pytest.mark.parametrize("antialias", [False, True])
@@ -67,9 +71,10 @@ def test_all_eight_methods(method, antialias):
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("method", range(4))
 def test_tensorflow_1(method, align_corners):
-    x, size = image((2, 33, 17, 3), "uint8"), (12, 40)
-    ours = compat.tf_resize(x, size, method, align_corners=align_corners, half_pixel_centers=False)
-    assert_same(ours, tf.compat.v1.image.resize(x, size, method, align_corners))
+    x = image((2, 33, 17, 3), "uint8")
+    for size, keeps_ratio in itertools.product([(12, 40), (33, 17), (33, 40)], [False, True]):
+        arguments = x, size, method, align_corners, keeps_ratio
+        assert_same(compat.tf1_resize(*arguments), tf.compat.v1.image.resize(*arguments))
 
 
 def test_preserve_aspect_ratio():
