@@ -1,5 +1,6 @@
 // Runs a block's threads as coroutines that switch at barriers. Shared memory starts as NaN, and
 // asynchronous copies land as late as they may, so that a missing wait or barrier shows.
+#undef _FORTIFY_SOURCE  // Its longjmp refuses to change stacks.
 #include <cuda_fp16.h>
 #include <dlfcn.h>
 #include <ucontext.h>
