@@ -21,8 +21,6 @@ jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# Otherwise each operation of each program would carry pytest's deep stack.
-jax.config.update("jax_include_full_tracebacks_in_locations", False)
 
 # On the CPU, nearly every program here takes far longer to compile than to run.
 QUICK_TO_COMPILE = ["--xla_cpu_parallel_codegen_split_count=1"]
@@ -43,14 +41,17 @@ settings.load_profile("seeded")
 # Interpreted, these spend minutes compiling. tests/pallas covers the same paths of the kernels.
 SLOW_TO_INTERPRET = {
     "test_a_narrow_gradient_does_not_stall",
+    "test_blocks_move_bits",
     "test_crops_and_their_adjoints",
     "test_derivatives_to_second_order",
     "test_every_method_with_the_defaults",
     "test_forward_and_gradient",
+    "test_jit_vmap_and_grad",
     "test_nested_vmap_and_its_gradient",
     "test_node_case",
     "test_one_call_of_pytorch",
     "test_poison_reaches_only_its_taps",
+    "test_random_shapes",
     "test_random_shapes_and_their_adjoints",
     "test_samples",
     "test_sums_are_rounded_once",

@@ -69,7 +69,7 @@ def test_against_pixel_shuffle(run, block, batch, layout):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_bits_are_moved(run, dtype):
+def test_blocks_move_bits(run, dtype):
     x = any_bits((2, 36, 5, 7), dtype)
     places = with_onnx("DepthToSpace", numbered(*x.shape), blocksize=3).astype(int)
     check_both_ways(run, x, x.ravel()[places], 3, "NHWC", "DCR")

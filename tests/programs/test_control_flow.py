@@ -85,7 +85,6 @@ def test_a_repeated_eager_call_compiles_nothing(kernels):
         jaxops.resize(x, (3, 7), "nearest", like="pillow", backend="cuda")
         return len(events)
 
-    jax.clear_caches()
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         assert call_everything() >= len(OPS)
