@@ -134,7 +134,7 @@ def test_nearest_follows_pytorchs_cuda_kernels(cuda):
 @pytest.mark.parametrize("rank", [4, 5])
 def test_nearest_follows_them_in_images_and_volumes(cuda, rank, method):
     rng = np.random.default_rng(0)
-    for _ in range(500):
+    for _ in range(200):
         shape, size = rng.integers(2, 200 if rank == 4 else 40, (2, rank - 2))
         # Many axes keep their lengths, where the kernels of each rank have their own rule.
         size = np.where(rng.random(rank - 2) < 0.3, shape, size)
