@@ -26,13 +26,15 @@ from jaxops._resize.cuda_call import Call, estimate
 from jaxops._resize.debug import watch_kernels
 from jaxops._resize.plan import ResizePlan, tables_built_once
 
-# Offers that are estimated to be this many times slower than the best are not worth timing.
-SLOWEST_TIMED = 4
+# Against the best estimate: the slowest kernel that is timed, and the slowest of its further tiles.
+SLOWEST_KERNEL, SLOWEST_TILE = 8, 1.7
 FLOATS = [jnp.dtype(name) for name in ("bfloat16", "float32")]
 
 
 def _varied(w: ResizeWorkload, rng: random.Random) -> ResizeWorkload:
-    """Adds what the sweep lacks: small arrays, and other filters."""
+    """Adds what the sweep lacks: small arrays, other filters, and enough thumbnails of bytes."""
+    if w.antialias and len(w.size) == 2 and rng.random() < 0.4:
+        w = replace(w, shape=[w.shape[0] * w.itemsize, *w.shape[1:]], dtype="uint8")
     if rng.random() < 0.2:
         w = replace(w, shape=[math.ceil(w.shape[0] / 4 ** rng.randint(1, 5)), *w.shape[1:]])
     if rng.random() < 0.12:
@@ -99,10 +101,13 @@ def timings_of(calls: list[Call]) -> Iterator[dict[str, Any]]:
         call = jax_call(program)
         with watch_kernels() as launches:
             jax.block_until_ready(call.run())
-        estimates = {choice: time for choice, time, _ in estimate(question, every=True)}
-        slowest = SLOWEST_TIMED * min(estimates.values())
-        choices = [c for c in launches[0].offered if estimates.get(c, math.inf) <= slowest]
-        times = kernel_microseconds([partial(run_forced, call, c) for c in choices], repeats=2)
+        estimates = {choice: time for choice, time, _ in estimate(question)}
+        choices, least = [], min(estimates.values())
+        for choice in launches[0].offered:
+            is_new = all(choice.kernel != other.kernel for other in choices)
+            if estimates.get(choice, 0) <= least * (SLOWEST_KERNEL if is_new else SLOWEST_TILE):
+                choices.append(choice)
+        times = kernel_microseconds([partial(run_forced, call, choice) for choice in choices])
         yield {
             "call": question,
             "times": [[*c, t] for c, t in zip(choices, np.round(times, 2).tolist(), strict=True)],
