@@ -8,6 +8,7 @@ from jaxops._core.backends import BackendUnavailableError, default_backend
 from jaxops._descriptors.filter import FilterDescriptor
 from jaxops._descriptors.rnn import RNNDataDescriptor
 from jaxops._descriptors.tensor import TensorDescriptor
+from jaxops._head.api import resize_argmax, resize_cross_entropy
 from jaxops._resize.api import resize
 from jaxops._scan.api import cumsum
 
@@ -25,6 +26,8 @@ __all__ = [
     "depth_to_space",
     "overlap_add",
     "resize",
+    "resize_argmax",
+    "resize_cross_entropy",
     "sliding_window_view",
     "space_to_depth",
     "strided_copy",

@@ -121,8 +121,26 @@ __device__ inline float to_float(uint32_t byte) {
   return value;
 }
 
+// One instruction each, to about 22 bits. They take subnormal numbers for zero.
+__device__ inline float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float fast_log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+__device__ inline float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // From a constant lane, the compiler knows the value to be the same for the whole warp.
 __device__ inline int from_lane(int value, int lane) { return __shfl_sync(~0u, value, lane); }
+
+__device__ inline unsigned lanes_where(bool vote) { return __ballot_sync(~0u, vote); }
 
 __device__ inline int warp_start() { return from_lane(threadIdx.x, 0); }
 

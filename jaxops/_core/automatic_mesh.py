@@ -43,7 +43,9 @@ def devices_to_partition_over(ctx: Any) -> Sequence[Any]:
     return devices[: context.num_devices] if len(devices) >= context.num_devices else ()
 
 
-def _shardy_rule(seams: Sequence[Seam], shapes: Sequence[Shape]) -> tuple[str, dict[str, int]]:
+def _shardy_rule(
+    seams: Sequence[Seam], shapes: Sequence[Shape], operands: int
+) -> tuple[str, dict[str, int]]:
     """The rule in Shardy's notation, and the sizes of the factors that are never a whole axis."""
     arrays = [[f"a{i}_{axis}" for axis in range(len(shape))] for i, shape in enumerate(shapes)]
     sizes, whole = {}, set()
@@ -59,8 +61,9 @@ def _shardy_rule(seams: Sequence[Seam], shapes: Sequence[Shape]) -> tuple[str, d
             else:
                 sizes[factors[axis]] = shape[axis] // seam.count
                 factors[axis] = f"({factor} {factors[axis]})"
-    *operands, result = (" ".join(factors) for factors in arrays)
-    return f"{', '.join(operands)} -> {result}", {f: n for f, n in sizes.items() if f not in whole}
+    terms = [" ".join(factors) for factors in arrays]
+    rule = f"{', '.join(terms[:operands])} -> {', '.join(terms[operands:])}"
+    return rule, {f: n for f, n in sizes.items() if f not in whole}
 
 
 def _grid(array: Any, seams: Sequence[Seam], place: int, devices: Sequence[Any]) -> np.ndarray:
@@ -122,7 +125,7 @@ def _spelled_out(value: Any) -> Any:
 def lower(
     ctx: Any,
     values: Sequence[Any],
-    run_shard: Callable[..., jax.Array],
+    run_shard: Callable[..., tuple[jax.Array, ...]],
     seams: Sequence[Seam],
     devices: Sequence[Any],
     label: Label,
@@ -132,34 +135,38 @@ def lower(
 
     `identity` holds all that decides what `run_shard` computes.
     """
-    (result,) = ctx.avals_out
+    results = ctx.avals_out
     mesh = jax.sharding.Mesh(np.array(devices), (_DEVICE_AXIS,))
     x64 = jax.config.read("jax_enable_x64")
 
-    def partition(_: Any, operands: Sequence[Any], output: Any) -> Any:
-        arrays = (*operands, output)
+    def partition(_: Any, operands: Sequence[Any], outputs: Sequence[Any]) -> Any:
+        arrays = (*operands, *outputs)
         grids = (_grid(array, seams, place, devices) for place, array in enumerate(arrays))
         grid = min(grids, key=lambda grid: grid.shape[-1])
-        *operand_shardings, result_sharding = (
+        shardings = tuple(
             _sharding(grid, [seam.axes[place] for seam in seams], array.ndim, devices)
             for place, array in enumerate(arrays)
         )
         cuts = [
-            _cut(grid, index, seam, result.shape[seam.result_axis])
+            _cut(grid, index, seam, results[0].shape[seam.result_axis])
             for index, seam in enumerate(seams)
             if grid.shape[index] > 1
         ]
 
-        def run(*shards: jax.Array) -> jax.Array:
+        def run(*shards: jax.Array) -> tuple[jax.Array, ...]:
             # This runs while XLA compiles, under whatever settings hold there.
             with jax.enable_x64(x64), jax.sharding.use_abstract_mesh(_NO_MESH):
                 return run_shard(cuts, *shards)
 
-        return mesh, run, result_sharding, tuple(operand_shardings)
+        return mesh, run, shardings[len(operands) :], shardings[: len(operands)]
 
-    # With several devices, only the type of this function's result is used.
-    call: Any = custom_partitioning(lambda *arrays: jnp.zeros(result.shape, result.dtype))
-    rule, sizes = _shardy_rule(seams, [array.shape for array in (*ctx.avals_in, result)])
+    # With several devices, only the types of this function's results are used.
+    call: Any = custom_partitioning(
+        lambda *arrays: tuple(jnp.zeros(r.shape, r.dtype) for r in results)
+    )
+    rule, sizes = _shardy_rule(
+        seams, [array.shape for array in (*ctx.avals_in, *results)], len(values)
+    )
     call.def_partition(partition, decode_shardings=False, sharding_rule=rule, **sizes)
 
     def emit(*arrays: jax.Array) -> Any:
@@ -169,8 +176,8 @@ def lower(
         with set_xla_metadata(jaxops_op=digest), jax.named_scope(str(label)):
             return call(*arrays)
 
-    if result.sharding.mesh.explicit_axes:
-        emit = jax.sharding.auto_axes(emit, out_sharding=result.sharding)
+    if results[0].sharding.mesh.explicit_axes:
+        emit = jax.sharding.auto_axes(emit, out_sharding=tuple(r.sharding for r in results))
     context = mlir.ShardingContext(len(devices), tuple(devices))
     ctx = ctx.replace(module_context=ctx.module_context.replace(axis_context=context))
-    return mlir.lower_fun(emit, multiple_results=False)(ctx, *values)
+    return mlir.lower_fun(emit)(ctx, *values)

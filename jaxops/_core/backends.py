@@ -11,6 +11,7 @@ import jax.extend
 
 from jaxops._core import extension, pallas
 from jaxops._core.arguments import choice
+from jaxops._core.shards import Results
 
 Backend = Literal["cuda", "pallas", "xla"]
 BACKENDS: tuple[Backend, ...] = ("cuda", "pallas", "xla")
@@ -72,7 +73,7 @@ def _warn_of_missing_extension() -> None:
 
 
 def implementation_for(
-    implementations: Mapping[Backend, Callable[..., jax.Array]],
+    implementations: Mapping[Backend, Callable[..., Results]],
     requested: Backend | None,
     arrays: Sequence[Any],
     plan: Any,
@@ -80,7 +81,7 @@ def implementation_for(
     on_cuda: bool,
     exporting: bool = False,
     devices: int = 1,
-) -> Callable[..., jax.Array]:
+) -> Callable[..., Results]:
     """What runs `plan` on arrays of these shapes and dtypes, in a program for one platform.
 
     With several `devices` the arrays are yet to be cut, and only what no cut can mend raises.

@@ -116,9 +116,10 @@ def can_partition(result: Any) -> bool:
 
 
 def partitioned(
-    run_shard: Callable[..., jax.Array], seams: Sequence[Seam], result: Any
-) -> Callable[..., jax.Array]:
-    """`run_shard(cuts, *shards)` as a function of whole arrays, cut as the result's type is."""
+    run_shard: Callable[..., tuple[jax.Array, ...]], seams: Sequence[Seam], results: Sequence[Any]
+) -> Callable[..., list[jax.Array]]:
+    """`run_shard(cuts, *shards)` as a function of whole arrays, cut as the first result is."""
+    result = results[0]
     mesh = result.sharding.mesh
     cut = [(s, names) for s in seams if (names := _dividing(result, s.result_axis, s.count))]
     cuts = [
@@ -132,20 +133,22 @@ def partitioned(
         for seam, names in cut
     ]
 
-    def run(*arrays: jax.Array) -> jax.Array:
-        *in_specs, out_spec = (
+    def run(*arrays: jax.Array) -> list[jax.Array]:
+        specs = tuple(
             _spec(array.ndim, {seam.axes[place]: names for seam, names in cut})
-            for place, array in enumerate((*arrays, result))
+            for place, array in enumerate((*arrays, *results))
         )
+        in_specs, out_specs = specs[: len(arrays)], specs[len(arrays) :]
         with jax.sharding.use_abstract_mesh(mesh):
             mapped = jax.shard_map(
                 partial(run_shard, cuts),
-                in_specs=tuple(in_specs),
-                out_specs=out_spec,
+                in_specs=in_specs,
+                out_specs=out_specs,
                 axis_names=set(mesh.explicit_axes),
                 check_vma=False,
             )
             shardings = (result.sharding.update(spec=spec) for spec in in_specs)
-            return with_sharding(mapped(*map(with_sharding, arrays, shardings)), result.sharding)
+            values = mapped(*map(with_sharding, arrays, shardings))
+            return [with_sharding(y, r.sharding) for y, r in zip(values, results, strict=True)]
 
     return run

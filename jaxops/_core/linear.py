@@ -14,7 +14,7 @@ from jaxops._core.debugging import naming_invalid_values
 from jaxops._core.explicit_mesh import require_settled, resized_type, with_sharding
 from jaxops._core.labels import Label
 from jaxops._core.lowering import lower
-from jaxops._core.shards import ShardingRule
+from jaxops._core.shards import Results, ShardingRule
 
 
 class LinearPlan(Protocol):
@@ -35,16 +35,20 @@ Plan = TypeVar("Plan", bound=LinearPlan)
 
 def backend_primitive(
     name: str,
-    implementations: Mapping[Backend, Callable[..., jax.Array]],
+    implementations: Mapping[Backend, Callable[..., Results]],
     result_type: Callable[..., Any],
     rule: ShardingRule,
+    *,
+    multiple_results: bool = False,
 ) -> Primitive:
     """A primitive bound as `bind(*arrays, plan=, backend=, label=)`, which picks its back end late.
 
     Implementations are called as `(*arrays, plan)`, with one device's shards and their plan, and
-    never with an empty array or result.
+    never with an empty array or result. With `multiple_results` they return a tuple, as
+    `result_type` does, and the results are sharded along the seams as the first one is.
     """
     primitive = Primitive(name)
+    primitive.multiple_results = multiple_results
     compiled = jax.jit(primitive.bind, static_argnames=("plan", "backend", "label"))
 
     def evaluate(*arrays: jax.Array, **params: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import importlib.metadata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jax.interpreters import mlir
 from jaxops._core import automatic_mesh, explicit_mesh, extension
 from jaxops._core.backends import EXPORTING, Backend, implementation_for
 from jaxops._core.labels import Label
-from jaxops._core.shards import ShardingRule
+from jaxops._core.shards import Results, ShardingRule
 
 
 @functools.cache
@@ -23,7 +23,7 @@ def _installation() -> tuple[str | None, str | None]:
 
 
 def lower(
-    implementations: Mapping[Backend, Callable[..., jax.Array]],
+    implementations: Mapping[Backend, Callable[..., Results]],
     rule: ShardingRule,
     ctx: Any,
     *values: Any,
@@ -32,39 +32,37 @@ def lower(
     label: Label,
     on_cuda: bool,
 ) -> Any:
-    operands, (result,) = ctx.avals_in, ctx.avals_out
+    operands, results = ctx.avals_in, ctx.avals_out
     exporting = ctx.module_context.lowering_parameters.for_export
     choose = functools.partial(
         implementation_for, implementations, backend, on_cuda=on_cuda, exporting=exporting
     )
 
-    def emit(function: Callable[..., jax.Array]) -> Any:
+    def emit(function: Callable[..., Sequence[jax.Array]]) -> Any:
         # Inside shard_map, a back end need not track which of its values vary over the mesh.
         plain = [jax.core.ShapedArray(x.shape, x.dtype, sharding=x.sharding) for x in operands]
-        return mlir.lower_fun(function, multiple_results=False)(
-            ctx.replace(avals_in=plain), *values
-        )
+        return mlir.lower_fun(function)(ctx.replace(avals_in=plain), *values)
 
-    def run(*arrays: jax.Array, plan: Any) -> jax.Array:
+    def run(*arrays: jax.Array, plan: Any) -> Results:
         token = EXPORTING.set(exporting)
         try:
             return choose([jax.typeof(array) for array in arrays], plan)(*arrays, plan)
         finally:
             EXPORTING.reset(token)
 
-    def run_shard(cuts: Any, *shards: jax.Array) -> jax.Array:
+    def run_shard(cuts: Any, *shards: jax.Array) -> tuple[jax.Array, ...]:
         with jax.named_scope(str(label)):
-            return rule.run_shard(run, cuts, *shards, plan=plan)
+            return tuple(jax.tree.leaves(rule.run_shard(run, cuts, *shards, plan=plan)))
 
     def seams() -> Any:
         return rule.seams(plan, *(operand.shape for operand in operands))
 
-    if any(array.size == 0 for array in (*operands, result)):
+    if any(array.size == 0 for array in (*operands, *results)):
         choose(operands, plan)  # A named back end that cannot run says so, whatever the shape.
-        return emit(lambda *_: jnp.zeros(result.shape, result.dtype))
+        return emit(lambda *_: [jnp.zeros(result.shape, result.dtype) for result in results])
 
-    by_types = explicit_mesh.can_partition(result)
-    all_explicit = by_types and not result.sharding.mesh.auto_axes
+    by_types = all(map(explicit_mesh.can_partition, results))
+    all_explicit = by_types and not results[0].sharding.mesh.auto_axes
     if not all_explicit and (devices := automatic_mesh.devices_to_partition_over(ctx)):
         if backend in ("cuda", "pallas"):
             # Raised from XLA's callback, the error would lose its type.
@@ -72,9 +70,9 @@ def lower(
         identity = plan, backend, _installation()
         return automatic_mesh.lower(ctx, values, run_shard, seams(), devices, label, identity)
     uncut = functools.partial(run_shard, ())
-    if not any(map(explicit_mesh.is_sharded, (*operands, result))):
+    if not any(map(explicit_mesh.is_sharded, (*operands, *results))):
         return emit(uncut)
     if by_types:
-        return emit(explicit_mesh.partitioned(run_shard, seams(), result))
+        return emit(explicit_mesh.partitioned(run_shard, seams(), results))
     # XLA partitions its own operations as best it can, and gathers for a custom call.
-    return emit(jax.sharding.auto_axes(uncut, out_sharding=result.sharding))
+    return emit(jax.sharding.auto_axes(uncut, out_sharding=tuple(r.sharding for r in results)))

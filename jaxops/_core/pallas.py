@@ -20,6 +20,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from jaxops._core.dtypes import bit_width, moving_bits
+from jaxops._core.shards import Results
 
 # Offsets are int32, and the last tile reaches past the end.
 MAX_ELEMENTS = 2**31 - 2**20
@@ -187,11 +188,11 @@ mlir.register_lowering(_launch_p, functools.partial(_lower, interpreted=False), 
 class Kernels:
     """An op's Pallas back end. Each function takes `(*arrays, plan)`."""
 
-    run: Callable[..., jax.Array]
+    run: Callable[..., Results]
     obstacle: Callable[..., str | None]  # Why it declines, besides the shapes that all do.
     beats_xla: Callable[..., bool]  # Whether shapes of this kind measured faster.
 
-    def __call__(self, *arguments: Any) -> jax.Array:
+    def __call__(self, *arguments: Any) -> Results:
         return self.run(*arguments)
 
     def declines(self, arrays: Sequence[Any], plan: Any, devices: int = 1) -> str | None:

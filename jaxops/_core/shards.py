@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import jax
 
 Shape = tuple[int, ...]
+# What an op gives: an array, or a tuple of them if its primitive has `multiple_results`.
+Results = Any
 
 # Every number of parts divides it.
 ANY_COUNT = 0
@@ -21,10 +23,11 @@ class Seam:
     # The number of parts must divide it. With ANY_COUNT the axes have one length, and may be cut
     # unevenly, so that the last shards end in padding.
     count: int = ANY_COUNT
+    later_result_axes: tuple[int, ...] = ()  # One for each result after the first.
 
     @property
     def axes(self) -> tuple[int | None, ...]:
-        return (*self.operand_axes, self.result_axis)
+        return (*self.operand_axes, self.result_axis, *self.later_result_axes)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Cut:
 
     seam: Seam
     parts: int
-    length: int  # Of the result's axis, before it was cut.
+    length: int  # Of the first result's axis, before it was cut.
     position: Callable[[], jax.Array]
     # Stacks a value from each part, in their order, along a new first axis.
     gather: Callable[[jax.Array], jax.Array]
@@ -42,10 +45,10 @@ class Cut:
 class Run(Protocol):
     """Runs a plan on one device, with the back end that suits the arrays it is given."""
 
-    def __call__(self, *arrays: jax.Array, plan: Any) -> jax.Array: ...
+    def __call__(self, *arrays: jax.Array, plan: Any) -> Results: ...
 
 
-def _unchanged(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: Any) -> jax.Array:
+def _unchanged(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: Any) -> Results:
     return run(*shards, plan=plan)
 
 
@@ -53,5 +56,5 @@ def _unchanged(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: Any) -> 
 class ShardingRule:
     # Called as (plan, *operand_shapes).
     seams: Callable[..., list[Seam]]
-    # Called as (run, cuts, *shards, plan=plan), for this device's shard of the result.
-    run_shard: Callable[..., jax.Array] = _unchanged
+    # Called as (run, cuts, *shards, plan=plan), for this device's shard of each result.
+    run_shard: Callable[..., Results] = _unchanged

@@ -100,7 +100,17 @@ inline uint32_t shift_in_bytes(uint32_t word, float high, float low) {
 
 inline float to_float(uint32_t byte) { return byte; }
 
+inline float fast_exp2(float x) { return x < -126 ? 0 : std::exp2(x); }
+inline float fast_log2(float x) { return std::log2(x); }
+inline float fast_reciprocal(float x) { return 1 / x; }
+
 int from_lane(int value, int lane);
+
+inline unsigned lanes_where(bool vote) {
+  unsigned lanes = 0;
+  for (int lane = 0; lane < kWarp; ++lane) lanes |= unsigned(from_lane(vote, lane)) << lane;
+  return lanes;
+}
 
 inline int warp_start() { return threadIdx.x / kWarp * kWarp; }
 
@@ -135,6 +145,10 @@ void await_copies() {
 
 inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint64_t{high} << 32 | low) >> (shift % 32);
+}
+
+inline uint32_t __funnelshift_lc(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t{high} << 32 | low) << min(shift, 32u) >> 32;
 }
 
 inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {

@@ -1,0 +1,82 @@
+// How the head's work is cut into tiles.
+//
+// A thread owns a column of pixels and walks down it. Each pixel is a step of that walk, and lies
+// between two layers of the small logits. The thread holds both in registers, interpolated to its
+// column, for a group of classes. A block stages the logits that its columns reach, as float32.
+#pragma once
+
+#include <optional>
+
+#include "common/device_limits.h"
+#include "kernels/head/problem.h"
+#include "kernels/head/tuning.h"
+
+namespace jaxops::head {
+
+// Floats that move in one access to shared memory.
+constexpr int kQuad = 4;
+
+struct Extent {
+  int walk, middle, across;
+};
+
+// A pixel's taps along the walk.
+struct alignas(kVectorBytes) Step {
+  float weights[kMaxTaps];
+  int layers[kMaxTaps];  // As bytes into the stage.
+};
+
+struct alignas(kVectorBytes) GradientStep {
+  float weights[kMaxTaps];
+  int layer;   // Of the first tap.
+  int stride;  // To the next step's pixel; 0 for the last.
+};
+
+// An input whose gradient a block gathers from its columns.
+struct Owned {
+  int64_t offset;  // In a layer of the result.
+  int first_column;
+  int middle_entry, across_entry;
+};
+
+// The logits in shared memory, as [layer][middle][across][class].
+struct Stage {
+  Extent inputs;
+  FastDivisor across, area;  // Inputs in a row, and in a layer.
+  int classes;
+  int pitch;  // Floats from one input to the next.
+  // A thread copies one class of a bundle of inputs, which lie `bundles` apart. Its neighbours take
+  // the next classes or the next bundles, whichever lie closer in global memory.
+  int bundles;
+  bool classes_are_dense;
+  FastDivisor dense;
+  int offsets_at, values_at;  // Bytes into shared memory, which starts with the steps.
+};
+
+struct Tiling {
+  Extent tile;  // Of pixels, or for the gradient, of inputs.
+  FastDivisor chunks, across_tiles, middle_tiles, walk_tiles;  // The digits of a block's index.
+  FastDivisor across_columns;
+  Stage stage;
+  LaunchShape shape;
+};
+
+struct ForwardTiling : Tiling {
+  int pixels_at;  // A float for each pixel, as [step][thread], if the kernel asked for them.
+};
+
+// A block takes a chunk of the classes, and a thread one group of that chunk.
+struct GradientTiling : Tiling {
+  Extent pixels;  // That a tile's inputs feed.
+  FastDivisor columns, quads;
+  int owned_at, sums_at;
+  int resident;  // Blocks on a multiprocessor.
+};
+
+std::optional<ForwardTiling> plan_forward(const Logits& logits, int floats_per_pixel);
+std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device);
+
+// The inputs that a column has in each layer.
+inline int corners_of(const Logits& logits) { return logits.middle.taps.width > 1 ? 4 : 2; }
+
+}  // namespace jaxops::head

@@ -1,0 +1,69 @@
+// What a caller asks of the kernels of a segmentation head.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "kernels/resize/shared/epilogue.h"
+#include "kernels/resize/shared/taps.h"
+
+namespace jaxops::head {
+
+using resize::Element;
+using resize::Taps;
+
+constexpr int kMaxTaps = 2;
+constexpr int kMaxLength = 1 << 30;  // Of any axis, so that a tile can reach past its end.
+// Along the walk, so that offsets within a tile fit 32 bits.
+constexpr int kMaxStride = 1 << 27;
+
+struct Axis {
+  Taps taps = Taps::identity(1);
+  Taps transposed = Taps::identity(1);
+  int64_t stride = 0;
+};
+
+// The small logits, with strides in elements. Arrays of pixels are dense: [batch, walk, middle,
+// across]. Only a volume has a middle axis, and a batch of lines is one image.
+struct Logits {
+  const void* data;
+  Element element;
+  int64_t batch, batch_stride;
+  int classes;
+  int64_t class_stride;
+  Axis walk, middle, across;
+};
+
+struct Labels {
+  const int32_t* data;
+  int64_t ignore_index;
+  float smoothing;
+};
+
+struct LossProblem {
+  Logits logits;
+  Labels labels;
+  float* loss;
+  float* log_sum_exp;  // Optional. The largest float where the label names no class.
+};
+
+struct GradientProblem {
+  Logits logits;
+  Labels labels;
+  const float* log_sum_exp;
+  const float* cotangent;
+  void* gradient;  // Laid out as the logits are.
+};
+
+struct ArgmaxProblem {
+  Logits logits;
+  int32_t* classes;
+};
+
+// Each returns cudaErrorInvalidValue if no tile can hold the taps.
+cudaError_t run(const LossProblem& problem, cudaStream_t stream);
+cudaError_t run(const GradientProblem& problem, cudaStream_t stream);
+cudaError_t run(const ArgmaxProblem& problem, cudaStream_t stream);
+
+}  // namespace jaxops::head
