@@ -24,6 +24,8 @@ from jaxops._resize.plan import ResizePlan
 SLICES = 32
 # Smaller slices would save little memory, and cost launches.
 LEAST_SLICE = 2**20
+# Pallas indexes with 32 bits.
+MOST_SLICE = 2**30
 
 Resize = Callable[[jax.Array, ResizePlan], jax.Array]
 Carry = TypeVar("Carry")
@@ -54,7 +56,8 @@ class Slices:
     @property
     def width(self) -> int:
         pixels = least_size(self.plan.output_shape(self.logits.shape))
-        return min(self.count, max(math.ceil(self.count / SLICES), LEAST_SLICE // pixels))
+        share = min(math.ceil(self.count / SLICES), MOST_SLICE // pixels)
+        return min(self.count, max(share, LEAST_SLICE // pixels, 1))
 
     def pixels(self, value: float, dtype: Any = None) -> jax.Array:
         shape = self.plan.output_shape(self.logits.shape)
