@@ -70,14 +70,11 @@ class _Tile:
         def visit(turn: jax.Array, carry: Carry) -> Carry:
             index = turn * width + lax.broadcasted_iota(np.int32, (1, width), 1)
             classes = lax.min(index, np.int32(self.count - 1))
-            # A zero weight is no tap: multiplying by it would spread NaN and infinity.
-            logits = sum(
-                weight
-                * self.logits.load(offsets + classes * self.class_stride, weight != 0).astype(
-                    self.dtype
-                )
-                for offsets, weight in self.taps
-            )
+            logits = jnp.zeros((PIXELS, width), self.dtype)
+            for offsets, weight in self.taps:
+                value = self.logits.load(offsets + classes * self.class_stride).astype(self.dtype)
+                # A zero weight is no tap: multiplying by it would spread NaN and infinity.
+                logits += jnp.where(weight != 0, weight * value, self.dtype.type(0))
             return step(carry, logits, classes, index < self.count)
 
         turns = np.int32(-(-self.count // width))

@@ -66,7 +66,10 @@ class Slices:
     def large(self, x: jax.Array, part: Slice) -> jax.Array:
         axis = self.plan.class_axis
         small = jnp.moveaxis(lax.dynamic_slice_in_dim(x, part.first, self.width, axis), axis, 1)
-        return self.resize(small.astype(sum_dtype(x.dtype)), self.plan.resize(1))
+        resized = self.resize(small.astype(sum_dtype(x.dtype)), self.plan.resize(1))
+        # Fused into each of its uses, a large logit could round differently from its own maximum.
+        stored: jax.Array = lax.optimization_barrier(resized)
+        return stored
 
     def fold(self, step: Callable[[Carry, Slice], Carry], carry: Carry) -> Carry:
         shape = (1, self.width, *(1 for _ in self.plan.samplings))

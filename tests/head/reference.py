@@ -51,7 +51,7 @@ def _resized_by_taps(x, size, **options):
     """PyTorch's weights, of which a zero is no tap. Its own resize makes NaN of 0 * inf."""
     for axis, m in enumerate(size, 2):
         matrix = reference.separable(torch.eye(x.shape[axis]).double(), [m], axes=[1], **options)
-        inputs, outputs = matrix.nonzero(as_tuple=True)
+        inputs, outputs = (matrix.abs() > 1e-12).nonzero(as_tuple=True)
         terms = x.movedim(axis, -1)[..., inputs] * matrix[inputs, outputs]
         x = terms.new_zeros(*terms.shape[:-1], m).index_add(-1, outputs, terms).movedim(-1, axis)
     return x
@@ -61,7 +61,7 @@ def in_pytorch(logits, labels, cotangent, class_axis=-1, ignore_index=None, **op
     """With the large logits, channels first, in place of their argmax."""
     x, size = reference.as_torch(logits).requires_grad_(), labels.shape[1:]
     smoothing, first = options.pop("label_smoothing", 0), x.movedim(class_axis, 1)
-    if x.isfinite().all():
+    if x.isfinite().all() and np.isfinite(cotangent).all():
         large = reference.separable(first, size, axes=range(2, x.ndim), **options)
     else:
         large = _resized_by_taps(first, size, **options)

@@ -82,6 +82,7 @@ def test_logits_that_are_large_or_not_finite(run, smoothing, monkeypatch):
     assert 0 < np.isnan(actual.gradient[4]).mean() < 0.5
 
 
+@pytest.mark.optimized
 def test_huge_logits_keep_their_probabilities(run):
     """Their log-sum-exp is their maximum, whatever the other classes hold."""
     logits, labels, cotangent = operands((4, 2, 3, 5), (8, 6))
@@ -97,6 +98,7 @@ def test_huge_logits_keep_their_probabilities(run):
     np.testing.assert_array_equal(actual.classes, expected.classes.argmax(1))
 
 
+@pytest.mark.optimized
 def test_a_certain_label_costs_nothing(run):
     """With one class, and with one that is far ahead. Rounding never makes a loss negative."""
     logits, labels, _ = operands((2, 3, 4, 3), (7, 9))
