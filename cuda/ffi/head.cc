@@ -47,7 +47,8 @@ const char* decode(const Resize& call, Integers pixels, Logits* logits) {
       reinterpret_cast<uintptr_t>(call.weights.untyped_data()) % kVectorBytes)
     return "the weights must be float32, and aligned to 16 bytes";
 
-  *logits = {call.logits.untyped_data(), resize::number_of(type)->element};
+  *logits = {call.logits.untyped_data(), resize::number_of(type)->element,
+             static_cast<int>(ffi::ByteWidth(type))};
   logits->classes = shape[call.class_axis];
   resize::TableReader reader(call.tables, call.starts, call.weights, false);
   std::vector<Axis> axes;
@@ -81,8 +82,14 @@ const char* decode(const Resize& call, Integers pixels, Logits* logits) {
   if (axes.size() == 4) logits->middle = axes[2];
   logits->across = axes.back();
   const int64_t layer = int64_t{logits->middle.taps.outputs} * logits->across.taps.outputs;
-  return logits->walk.stride > kMaxStride || layer > kMaxLength ? "a row or slice is too long"
+  return logits->walk.stride > kMaxStride || layer > kMaxStride ? "a row or slice is too long"
                                                                 : nullptr;
+}
+
+Labels labels_of(const Indices& labels, int64_t ignore_index, float smoothing) {
+  const bool ignores = ignore_index >= INT32_MIN && ignore_index <= INT32_MAX;
+  return {labels.typed_data(), ignores, ignores ? static_cast<int32_t>(ignore_index) : -1,
+          smoothing};
 }
 
 template <class Problem>
@@ -104,7 +111,7 @@ ffi::Error cross_entropy(cudaStream_t stream, ffi::AnyBuffer logits, Indices sta
   if (!(loss->dimensions() == pixels) || (keeps_sums && !(log_sum_exp->dimensions() == pixels)))
     return kErrors.invalid("the results must have the labels' shape");
   const LossProblem problem{{},
-                            {labels.typed_data(), ignore_index, smoothing},
+                            labels_of(labels, ignore_index, smoothing),
                             loss->typed_data(),
                             keeps_sums ? log_sum_exp->typed_data() : nullptr};
   return launch_for(kErrors, {logits, starts, weights, class_axis, axes, tables}, pixels, problem,
@@ -123,7 +130,7 @@ ffi::Error gradient(cudaStream_t stream, ffi::AnyBuffer logits, Indices starts,
       result->element_type() != logits.element_type())
     return kErrors.invalid("the result must have the logits' shape and type");
   const GradientProblem problem{{},
-                                {labels.typed_data(), ignore_index, smoothing},
+                                labels_of(labels, ignore_index, smoothing),
                                 log_sum_exp.typed_data(),
                                 cotangent.typed_data(),
                                 result->untyped_data()};

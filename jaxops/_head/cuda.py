@@ -34,8 +34,8 @@ def _has_kernel(logits: jax.Array, plan: HeadPlan) -> bool:
         return False
     return (
         logits.dtype.name in ("float16", "bfloat16", "float32")
-        and max(least_size(shape[:1]), *shape[1:], *pixels, math.prod(pixels[1:])) <= MAX_LENGTH
-        and math.prod(shape[walk + 1 :]) <= MAX_STRIDE
+        and max(least_size(shape[:1]), *shape[1:], *pixels) <= MAX_LENGTH
+        and max(math.prod(shape[walk + 1 :]), math.prod(pixels[1:] or pixels)) <= MAX_STRIDE
         and have_room(stored_axes(resize, nearest=False))
         and all(_interpolates(axis.table()) for axis in resize.axes)
     )

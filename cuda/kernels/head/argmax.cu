@@ -4,7 +4,7 @@
 namespace jaxops::head {
 
 struct ArgmaxPlan : ArgmaxProblem {
-  ForwardTiling tiling;
+  Tiling tiling;
 };
 
 // A NaN counts as the largest.
@@ -20,7 +20,7 @@ __device__ inline int slow_argmax(const Pixel& pixel, int classes) {
 }
 
 template <int kCorners>
-__global__ void __launch_bounds__(kForwardThreads, kArgmaxBlocks)
+__global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
     argmax(const __grid_constant__ ArgmaxPlan plan) {
   const Walk<kCorners> walk(plan.logits, plan.tiling, 1);
   float peaks[kSteps];
@@ -38,22 +38,23 @@ __global__ void __launch_bounds__(kForwardThreads, kArgmaxBlocks)
     });
   });
 
-  int32_t* const classes = plan.classes + walk.first_pixel();
-  const int64_t stride = walk.pixel_stride();
+  const auto classes = walk.column_in(plan.classes);
   unsigned undecided = irregular ? ~0u : 0;
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) {
-    if (s < walk.owned()) classes[s * stride] = winners[s];
+    if (s < walk.owned()) classes(s) = winners[s];
     undecided |= unsigned{winners[s] < 0} << s;
   }
 #pragma unroll 1
   for (int s = 0; undecided && s < walk.owned(); ++s, undecided >>= 1) {
-    if (undecided & 1) classes[s * stride] = slow_argmax(walk.pixel(s), plan.logits.classes);
+    if (undecided & 1) classes(s) = slow_argmax(walk.pixel(s), plan.logits.classes);
   }
 }
 
 cudaError_t run(const ArgmaxProblem& problem, cudaStream_t stream) {
-  const auto tiling = plan_forward(problem.logits, 0);
+  DeviceLimits device;
+  if (cudaError_t error = query_device(&device)) return error;
+  const auto tiling = plan_forward(problem.logits, device, false);
   if (!tiling) return cudaErrorInvalidValue;
   return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
     return launch(argmax<corners()>, tiling->shape, stream, ArgmaxPlan{problem, *tiling});

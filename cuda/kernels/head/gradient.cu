@@ -7,6 +7,7 @@ namespace jaxops::head {
 
 struct GradientPlan : GradientProblem {
   GradientTiling tiling;
+  float label_share, class_share;  // Of the smoothed label.
 };
 
 // A block's part of the problem.
@@ -14,7 +15,7 @@ struct Region {
   Tile tile;
   Extent owned;  // Inputs whose gradient it writes, from tile.first on.
   Extent first_pixel, first_input;
-  int first_class, classes;
+  int first_class, classes, steps;
 };
 
 __device__ inline Region region_of(const GradientPlan& plan) {
@@ -34,13 +35,13 @@ __device__ inline Region region_of(const GradientPlan& plan) {
            first_input(logits.middle.taps, pixel.middle, t.stage.inputs.middle),
            first_input(logits.across.taps, pixel.across, t.stage.inputs.across)},
           first_class,
-          min(t.stage.classes, logits.classes - first_class)};
+          min(t.stage.classes, logits.classes - first_class),
+          min(t.pixels.walk, logits.walk.taps.outputs - pixel.walk)};
 }
 
 __device__ inline void list_steps(const GradientPlan& plan, const Region& region) {
   const Taps& taps = plan.logits.walk.taps;
-  const int count = min(plan.tiling.pixels.walk, taps.outputs - region.first_pixel.walk);
-  const int stride = pixel_index(plan.logits, 0, {1, 0, 0});
+  const int count = region.steps, stride = pixel_index(plan.logits, 0, {1, 0, 0});
 #pragma unroll 1
   for (int s = threadIdx.x; s <= count; s += blockDim.x) {
     const Pair pair = pair_of(taps, region.first_pixel.walk + min(s, count - 1));
@@ -51,21 +52,34 @@ __device__ inline void list_steps(const GradientPlan& plan, const Region& region
   }
 }
 
-__device__ inline void list_owned(const GradientPlan& plan, const Region& region) {
-  const Extent pixels = plan.tiling.pixels, first = region.tile.first;
-  const Taps &middle = plan.logits.middle.transposed, &across = plan.logits.across.transposed;
+// The weights with which `count` inputs gather their pixels, as [tap][input].
+__device__ inline void list_weights(const Taps& transposed, int first, int count, float* weights) {
 #pragma unroll 1
-  for (int i = threadIdx.x; i < region.owned.middle * region.owned.across; i += blockDim.x) {
-    const Extent at{0, first.middle + i / region.owned.across,
-                    first.across + i % region.owned.across};
-    const resize::Band y = resize::band_of(middle, at.middle),
-                       x = resize::band_of(across, at.across);
-    const int row = within(y.start - region.first_pixel.middle, pixels.middle - middle.width + 1);
+  for (unsigned i = threadIdx.x; i < count * transposed.width; i += blockDim.x) {
+    const int entry = resize::band_of(transposed, first + i % count).entry;
+    weights[i] = resize::weight_of<float>(transposed, entry, i / count);
+  }
+}
+
+__device__ inline void list_owned(const GradientPlan& plan, const Region& region) {
+  const GradientTiling& t = plan.tiling;
+  const Extent first = region.tile.first, owned = region.owned;
+  const Taps &middle = plan.logits.middle.transposed, &across = plan.logits.across.transposed;
+  list_weights(middle, first.middle, owned.middle, in_shared<float>(t.middle_weights_at));
+  list_weights(across, first.across, owned.across, in_shared<float>(t.across_weights_at));
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < owned.middle * owned.across; i += blockDim.x) {
+    const int y = i / owned.across, x = i % owned.across;
+    const int row =
+        within(resize::band_of(middle, first.middle + y).start - region.first_pixel.middle,
+               t.pixels.middle - middle.width + 1);
     const int column =
-        within(x.start - region.first_pixel.across, pixels.across - across.width + 1);
-    in_shared<Owned>(plan.tiling.owned_at)[i] = {input_offset(plan.logits, region.tile.image, at) +
-                                                     region.first_class * plan.logits.class_stride,
-                                                 row * pixels.across + column, y.entry, x.entry};
+        within(resize::band_of(across, first.across + x).start - region.first_pixel.across,
+               t.pixels.across - across.width + 1);
+    const int64_t offset =
+        input_offset(plan.logits, region.tile.image, {0, first.middle + y, first.across + x});
+    in_shared<Owned>(t.owned_at)[i] = {offset + region.first_class * plan.logits.class_stride,
+                                       row * t.pixels.across + column, y, x};
   }
 }
 
@@ -90,28 +104,24 @@ class GradientWalk {
   __device__ GradientWalk(const GradientPlan& plan, const Region& region, int group, int column)
       : plan_(plan),
         region_(region),
-        column_(plan.logits, plan.tiling.stage, region.first_input, place_of(column), kLog2E),
-        group_bytes_(pinned(group * kGradientGroup * sizeof(float))),
+        column_(plan.logits, plan.tiling.stage, region.first_input, place_of(column), kLog2E,
+                group * kGradientGroup),
         first_class_(pinned(region.first_class + group * kGradientGroup)),
-        own_at_(pinned(shared_address(plan.tiling.sums_at + group_bytes_ +
-                                      column * plan.tiling.stage.pitch * sizeof(float)))),
         step_at_(pinned(shared_address(0))) {
     pixel_bytes_ = pixel_index(plan.logits, region.tile.image, place_of(column)) * sizeof(float);
     load_ahead(0);
   }
 
-  // Takes the steps from `layer` to the next, which is at `staged` in the stage, and leaves the
-  // finished sums of `layer` at `slot` of the block's.
-  __device__ void cross(int layer, int staged, int slot, Layer& low, Layer& high) {
-    const GradientTiling& t = plan_.tiling;
-    float* const own = at_shared<float>(own_at_) + slot * t.columns.value() * t.stage.pitch;
+  // Takes the steps from `layer` to the next, which lies `staged` bytes into the stage, and leaves
+  // the finished sums of `layer` at `own`.
+  __device__ void cross(int layer, int staged, float* own, Layer& low, Layer& high) {
     high = {};
-    column_.read(staged * layer_bytes(t.stage) + group_bytes_, high.logits);
+    column_.read(staged, high.logits);
 #pragma unroll 1
     for (GradientStep step; (step = *at_shared<const GradientStep>(step_at_)).layer <= layer;
          step_at_ += sizeof(GradientStep)) {
       const int label = label_;
-      const unsigned hit = __funnelshift_lc(0, 1, label - first_class_);
+      const unsigned hit = bit_of(label, first_class_);
       const float log_sum_exp = log_sum_exp_, cotangent = cotangent_;
       load_ahead(step.stride);
       float errors[kGradientGroup];
@@ -134,10 +144,9 @@ class GradientWalk {
         if (step.weights[1] != 0) high.add(step.weights[1] * cotangent, errors);
       }
     }
-    if (plan_.labels.smoothing) {
-      const float share = plan_.labels.smoothing * fast_reciprocal(plan_.logits.classes);
+    if (plan_.class_share) {
 #pragma unroll
-      for (float& sum : low.sums) sum = fma(-share, low.weight, sum);
+      for (float& sum : low.sums) sum = fma(-plan_.class_share, low.weight, sum);
     }
 #pragma unroll
     for (int k = 0; k < kGradientGroup; k += kQuad)
@@ -145,7 +154,25 @@ class GradientWalk {
                                            low.sums[k + 3]};
   }
 
+  // Brings the pixels of a batch of steps to L2. A sector's threads share its steps.
+  __device__ void prefetch_batch(int batch) const {
+    constexpr int kSector = kSectorBytes / sizeof(float);
+    const int first = batch * plan_.tiling.batch_steps;
+    const int end = min(first + plan_.tiling.batch_steps, region_.steps);
+    const int stride = pixel_index(plan_.logits, 0, {1, 0, 0});
+    const int now = min(step(), region_.steps - 1);
+#pragma unroll 1
+    for (int s = first + threadIdx.x % kSector; s < end; s += kSector) {
+      const int64_t pixel = pixel_bytes_ / 4 + int64_t{s - now} * stride;
+      prefetch(plan_.labels.data + pixel);
+      prefetch(plan_.log_sum_exp + pixel);
+      prefetch(plan_.cotangent + pixel);
+    }
+  }
+
  private:
+  __device__ int step() const { return (step_at_ - shared_address(0)) / sizeof(GradientStep); }
+
   __device__ Extent place_of(int column) const {
     const auto [row, in_row] = plan_.tiling.across_columns.divide(column);
     const Extent first = region_.first_pixel;
@@ -163,17 +190,16 @@ class GradientWalk {
     cotangent_ = load(plan_.cotangent);
   }
 
-  // As bits, the compiler moves a byte of them into predicates at once.
   __device__ void take_label(unsigned hit, float (&errors)[kGradientGroup]) const {
 #pragma unroll
     for (int k = 0; k < kGradientGroup; ++k) {
-      if (hit >> k & 1) errors[k] += plan_.labels.smoothing - 1;
+      if (hit >> k & 1) errors[k] -= plan_.label_share;
     }
   }
 
   __device__ void slow_probabilities(float log_sum_exp, float* probabilities) const {
     Extent at = place_of(plan_.tiling.columns.divide(pinned(threadIdx.x)).remainder);
-    at.walk += (step_at_ - shared_address(0)) / sizeof(GradientStep);
+    at.walk += step();
     const Pixel pixel(plan_.logits, region_.tile.image, at);
     const Softmax softmax = log_sum_exp == log_sum_exp ? pixel.softmax() : Softmax{NAN, NAN};
 #pragma unroll 1
@@ -186,7 +212,7 @@ class GradientWalk {
   const GradientPlan& plan_;
   const Region& region_;
   const Column<kCorners> column_;
-  const uint32_t group_bytes_, first_class_, own_at_;
+  const uint32_t first_class_;
   uint32_t step_at_;
   // Of the next step's pixel.
   int64_t pixel_bytes_;
@@ -200,43 +226,42 @@ __device__ inline void gather(const GradientPlan& plan, const Region& region, in
   const GradientTiling& t = plan.tiling;
   const Taps &middle = logits.middle.transposed, &across = logits.across.transposed;
   const int inputs = region.owned.middle * region.owned.across;
-  const int layer_floats = t.columns.value() * t.stage.pitch;
 #pragma unroll 1
   for (int i = threadIdx.x; i < inputs * t.quads.value(); i += blockDim.x) {
     const auto [input, quad] = t.quads.divide(i);
     const Owned owned = in_shared<const Owned>(t.owned_at)[input];
-    const int first = quad * kQuad;
+    const unsigned first = quad * kQuad;
+    const int thread = first / kGradientGroup * t.columns.value() + owned.first_column;
+    const float* row = in_shared<float>(t.sums_at) + thread * kSumsPitch + first % kGradientGroup;
+    const float* outer = in_shared<float>(t.middle_weights_at) + owned.middle;
     float totals[kGradientLayers][kQuad] = {};
 #pragma unroll 1
-    for (int tap = 0; tap < middle.width; ++tap) {
-      const float outer = resize::weight_of<float>(middle, owned.middle_entry, tap);
-      const float* term = in_shared<float>(t.sums_at) + first +
-                          (owned.first_column + tap * t.pixels.across) * t.stage.pitch;
-      resize::for_taps<float>(across, owned.across_entry, [&](float inner) {
-        if (const float weight = outer * inner; weight != 0) {
+    for (int y = 0; y < middle.width; ++y) {
+      const float* inner = in_shared<float>(t.across_weights_at) + owned.across;
+#pragma unroll 2
+      for (int x = 0; x < across.width; ++x, inner += region.owned.across) {
+        const float weight = *outer * *inner;
 #pragma unroll
-          for (int slot = 0; slot < kGradientLayers; ++slot) {
-            const Quad sums = *reinterpret_cast<const Quad*>(term + slot * layer_floats);
-#pragma unroll
-            for (int k = 0; k < kQuad; ++k)
-              totals[slot][k] = fma(weight, sums.at[k], totals[slot][k]);
-          }
+        for (int slot = 0; slot < kGradientLayers; ++slot) {
+          const Quad sums =
+              *reinterpret_cast<const Quad*>(row + x * kSumsPitch + slot * kGradientGroup);
+          resize::add_tap<float, kQuad>(totals[slot], weight, sums.at);
         }
-        term += t.stage.pitch;
-      });
+      }
+      row += t.pixels.across * kSumsPitch, outer += region.owned.middle;
     }
     with_element(logits.element, [&](auto type) {
       using T = typename decltype(type)::type;
-      T* target = static_cast<T*>(plan.gradient) + owned.offset + first * logits.class_stride +
-                  first_layer * logits.walk.stride;
+      T* layer = static_cast<T*>(plan.gradient) + owned.offset + first * logits.class_stride +
+                 first_layer * logits.walk.stride;
 #pragma unroll
-      for (int slot = 0; slot < kGradientLayers; ++slot, target += logits.walk.stride) {
-        if (unsigned(first_layer + slot - region.tile.first.walk) >= unsigned(region.owned.walk))
-          continue;
+      for (int slot = 0; slot < kGradientLayers; ++slot, layer += logits.walk.stride) {
+        const unsigned index = first_layer + slot - region.tile.first.walk;
+        const int count = index < region.owned.walk ? region.classes - first : 0;
+        T* target = pinned(layer);
 #pragma unroll
-        for (int k = 0; k < kQuad; ++k) {
-          if (first + k < region.classes)
-            target[k * logits.class_stride] = static_cast<T>(totals[slot][k]);
+        for (int k = 0; k < kQuad; ++k, target = pinned(target + logits.class_stride)) {
+          if (k < count) *target = static_cast<T>(totals[slot][k]);
         }
       }
     });
@@ -250,7 +275,7 @@ __global__ void __launch_bounds__(kGradientThreads, kGradientBlocks)
   const Stage& stage = plan.tiling.stage;
   const Region region = region_of(plan);
   list_steps(plan, region);
-  list_inputs(logits, stage);
+  list_inputs<kGradientBundle>(logits, stage);
   list_owned(plan, region);
   const auto [group, column] = plan.tiling.columns.divide(threadIdx.x);
   GradientWalk<kCorners> walk(plan, region, group, column);
@@ -261,16 +286,29 @@ __global__ void __launch_bounds__(kGradientThreads, kGradientBlocks)
   // where it has no steps, to read the first.
   Layer even, odd;
   const int end = region.tile.first.walk + region.owned.walk;
+  const auto first_staged = [&](int first) {
+    return min(first + 1, logits.walk.taps.inputs - stage.inputs.walk);
+  };
+  const int64_t origin = region.first_class * logits.class_stride +
+                         input_offset(logits, region.tile.image,
+                                      {0, region.first_input.middle, region.first_input.across});
+  walk.prefetch_batch(0);
 #pragma unroll 1
-  for (int first = region.first_input.walk - 1; first < end; first += kGradientLayers) {
-    Extent origin = region.first_input;
-    origin.walk = min(first + 1, logits.walk.taps.inputs - stage.inputs.walk);
-    const int64_t offset = input_offset(logits, region.tile.image, origin);
-    load_stage(logits, stage, offset + region.first_class * logits.class_stride, region.classes);
+  for (int first = region.first_input.walk - 1, batch = 1; first < end;
+       first += kGradientLayers, ++batch) {
+    // A pixel that taps a NaN or an infinity takes the slow path. The others need it finite.
+    load_stage<kGradientBundle>(logits, stage, origin + first_staged(first) * logits.walk.stride,
+                                region.classes,
+                                [](float logit) { return fminf(fmaxf(logit, kMasked), -kMasked); });
+    prefetch_stage<kGradientBundle>(
+        logits, stage, origin + first_staged(first + kGradientLayers) * logits.walk.stride,
+        region.classes);
+    if (group == 0) walk.prefetch_batch(batch);
     __syncthreads();
     const auto cross = [&](int slot, Layer& low, Layer& high) {
-      const int layer = first + slot;
-      walk.cross(layer, min(layer + 1 - origin.walk, stage.inputs.walk - 1), slot, low, high);
+      const int staged = min(first + slot + 1 - first_staged(first), stage.inputs.walk - 1);
+      float* const own = in_shared<float>(plan.tiling.sums_at) + threadIdx.x * kSumsPitch;
+      walk.cross(first + slot, staged * stage.layer_bytes, own + slot * kGradientGroup, low, high);
     };
 #pragma unroll 1
     for (int slot = 0; has_classes && slot < min(kGradientLayers, end - first); slot += 2) {
@@ -287,9 +325,10 @@ cudaError_t run(const GradientProblem& problem, cudaStream_t stream) {
   if (cudaError_t error = query_device(&device)) return error;
   const auto tiling = plan_gradient(problem.logits, device);
   if (!tiling) return cudaErrorInvalidValue;
+  const float smoothing = problem.labels.smoothing;
+  const GradientPlan plan{problem, *tiling, 1 - smoothing, smoothing / problem.logits.classes};
   return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
-    return launch(cross_entropy_gradient<corners()>, tiling->shape, stream,
-                  GradientPlan{problem, *tiling});
+    return launch(cross_entropy_gradient<corners()>, tiling->shape, stream, plan);
   });
 }
 

@@ -10,7 +10,7 @@
 namespace jaxops::head {
 
 struct LossPlan : LossProblem {
-  ForwardTiling tiling;
+  Tiling tiling;
 };
 
 // A sum of exponentials in this range has neither overflowed nor lost a term that counts.
@@ -20,12 +20,8 @@ struct Loss {
   float value, log_sum_exp;
 };
 
-// The logit of a pixel's label; with smoothing, mixed with the mean of all.
-__device__ inline float& target_of(const LossPlan& plan, int s) {
-  return in_shared<float>(plan.tiling.pixels_at)[s * blockDim.x + threadIdx.x];
-}
-
-// In base 2. `sum` is of the exponentials of the logits less `shift`.
+// In base 2. `sum` is of the exponentials of the logits less `shift`. `target` is the label's
+// logit; with smoothing, mixed with the mean of all.
 __device__ inline Loss loss_of(float sum, float shift, float target) {
   // A confident pixel's loss is small. As the log of a ratio, it keeps its digits and its sign.
   const float gap = shift - target, own = fast_exp2(-gap);
@@ -39,11 +35,6 @@ __device__ inline Loss slow_loss(const Pixel& pixel, int label, float smoothing)
   float gap = softmax.peak - pixel.logit(label);
   if (smoothing) gap = (1 - smoothing) * gap + smoothing * softmax.mean_gap;
   return {gap + logf(softmax.sum), softmax.peak + logf(softmax.sum)};
-}
-
-__device__ inline void store(const LossPlan& plan, int64_t pixel, Loss loss) {
-  plan.loss[pixel] = loss.value;
-  if (plan.log_sum_exp) plan.log_sum_exp[pixel] = loss.log_sum_exp;
 }
 
 // Puts the mean of each staged input's classes after them.
@@ -63,29 +54,8 @@ __device__ inline void append_means(const Stage& stage, int count) {
   __syncthreads();
 }
 
-// Adds a chunk's share to the target of each pixel.
-template <int kCorners>
-__device__ inline void add_targets(const LossPlan& plan, const Walk<kCorners>& walk,
-                                   const int (&labels)[kSteps], int chunk, int count) {
-  const float smoothing = plan.labels.smoothing;
-  const auto add = [&](int s, int index, float share) {
-    float logit[1];
-    walk.read(s, index, logit);
-    target_of(plan, s) += share * logit[0];
-  };
-#pragma unroll
-  for (int s = 0; s < kSteps; ++s) {
-    const unsigned index = unsigned(labels[s]) - chunk;
-    if (index < unsigned(count)) add(s, index, 1 - smoothing);
-  }
-  if (!smoothing) return;
-  append_means(plan.tiling.stage, count);
-  const float share = smoothing * count * fast_reciprocal(plan.logits.classes);
-#pragma unroll 1
-  for (int s = 0; s < kSteps; ++s) add(s, plan.tiling.stage.classes, share);
-}
-
-// For the steps whose bits are set. The whole block must call it.
+// For the steps whose bits are set, and whose target lies where their loss will. The whole block
+// must call it.
 template <int kCorners>
 __device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners>& walk, unsigned steps) {
   float peaks[kSteps], sums[kSteps];
@@ -110,51 +80,70 @@ __device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners>& wal
 #pragma unroll 1
   for (int s = 0; steps >> s; ++s) {
     if (!(steps >> s & 1)) continue;
-    const int64_t pixel = walk.first_pixel() + s * walk.pixel_stride();
-    Loss loss = loss_of(sums[s], peaks[s], target_of(plan, s));
-    if (irregular || !(fabsf(loss.log_sum_exp) < kLargeLogit && target_of(plan, s) > kTainted))
-      loss = slow_loss(walk.pixel(s), plan.labels.data[pixel], plan.labels.smoothing);
-    store(plan, pixel, loss);
+    float& result = walk.column_in(plan.loss)(s);
+    Loss loss = loss_of(sums[s], peaks[s], result);
+    if (irregular || !(fabsf(loss.log_sum_exp) < kLargeLogit && result > kTainted))
+      loss = slow_loss(walk.pixel(s), walk.column_in(plan.labels.data)(s), plan.labels.smoothing);
+    result = loss.value;
+    if (plan.log_sum_exp) walk.column_in(plan.log_sum_exp)(s) = loss.log_sum_exp;
   }
 }
 
 template <int kCorners>
 __global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
     cross_entropy(const __grid_constant__ LossPlan plan) {
+  const Stage& stage = plan.tiling.stage;
+  const float smoothing = plan.labels.smoothing, label_share = 1 - smoothing;
   const Walk<kCorners> walk(plan.logits, plan.tiling, kLog2E);
-  const int64_t first = walk.first_pixel(), stride = walk.pixel_stride();
+  const auto label_of = walk.column_in(plan.labels.data);
   int labels[kSteps];
-  float sums[kSteps];
+  float sums[kSteps] = {}, targets[kSteps] = {};
 #pragma unroll
-  for (int s = 0; s < kSteps; ++s) {
-    labels[s] = s < walk.owned() ? __ldg(plan.labels.data + first + s * stride) : -1;
-    sums[s] = target_of(plan, s) = 0;
-  }
+  for (int s = 0; s < kSteps; ++s) labels[s] = __ldg(&label_of(s));
   const bool irregular = walk.for_chunks([&](int chunk, int count) {
-    walk.for_groups(count, [&](int s, int, const auto& logits) {
+    walk.for_groups(count, [&](int s, int group, const auto& logits) {
+      // Picking the label's logit fills the slots between the exponentials.
+      unsigned hit = bit_of(labels[s], chunk + group);
 #pragma unroll
-      for (const float logit : logits) sums[s] += fast_exp2(logit);
+      for (const float logit : logits) {
+        sums[s] += fast_exp2(logit);
+        if (hit & 1) targets[s] = fma(label_share, logit, targets[s]);
+        hit >>= 1;
+      }
     });
-    add_targets(plan, walk, labels, chunk, count);
+    if (!smoothing) return;
+    append_means(stage, count);
+    const float share = smoothing * count * fast_reciprocal(plan.logits.classes);
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) {
+      float mean[1];
+      walk.read(s, stage.classes, mean);
+      targets[s] = fma(share, mean[0], targets[s]);
+    }
   });
 
+  const auto loss_at = walk.column_in(plan.loss), log_sum_exp_at = walk.column_in(plan.log_sum_exp);
+  const float ignored = plan.labels.ignores ? 0 : NAN;
+  const float least = irregular ? INFINITY : kLeastSum;
   unsigned unfinished = 0;
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) {
-    const float target = target_of(plan, s);
-    Loss loss = loss_of(sums[s], 0, target);
-    if (!names_a_class(plan.labels, labels[s], plan.logits.classes)) {
-      loss = {labels[s] == plan.labels.ignore_index ? 0 : NAN, FLT_MAX};
-    } else if (irregular || !(sums[s] > kLeastSum && sums[s] < kGreatestSum && target > kTainted)) {
-      unfinished |= 1u << s;
-    }
-    if (s < walk.owned()) store(plan, first + s * stride, loss);
+    if (s == walk.owned()) break;
+    const Loss loss = loss_of(sums[s], 0, targets[s]);
+    const bool counts = names_a_class(plan.labels, labels[s], plan.logits.classes);
+    const bool finished = (sums[s] > least) & (sums[s] < kGreatestSum) & (targets[s] > kTainted);
+    const float otherwise = labels[s] == plan.labels.ignore_index ? ignored : NAN;
+    loss_at(s) = !counts ? otherwise : finished ? loss.value : targets[s];
+    if (plan.log_sum_exp) log_sum_exp_at(s) = counts ? loss.log_sum_exp : FLT_MAX;
+    if (counts & !finished) unfinished |= 1u << s;
   }
   if (__syncthreads_or(unfinished)) sum_again(plan, walk, unfinished);
 }
 
 cudaError_t run(const LossProblem& problem, cudaStream_t stream) {
-  const auto tiling = plan_forward(problem.logits, 1);
+  DeviceLimits device;
+  if (cudaError_t error = query_device(&device)) return error;
+  const auto tiling = plan_forward(problem.logits, device, problem.labels.smoothing != 0);
   if (!tiling) return cudaErrorInvalidValue;
   return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
     return launch(cross_entropy<corners()>, tiling->shape, stream, LossPlan{problem, *tiling});

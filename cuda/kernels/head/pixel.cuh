@@ -44,7 +44,13 @@ __device__ inline int64_t input_offset(const Logits& logits, int image, Extent a
 }
 
 __device__ inline bool names_a_class(const Labels& labels, int label, int classes) {
-  return label != labels.ignore_index && unsigned(label) < unsigned(classes);
+  return (label != labels.ignore_index) & (unsigned(label) < unsigned(classes));
+}
+
+// A bit for each class from `first` on, set for the label's. Testing such bits is cheaper than
+// comparing, since one instruction moves seven of them into predicates.
+__device__ inline unsigned bit_of(int label, int first) {
+  return __funnelshift_lc(0, 1, unsigned(label) - first);
 }
 
 // With the largest logit apart, since their sum would round the other terms away.

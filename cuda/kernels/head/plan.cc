@@ -7,30 +7,29 @@
 namespace jaxops::head {
 namespace {
 
-// An odd number of quads spreads neighbouring inputs over the banks.
-int pitch_for(int floats) { return (ceil_div(floats, kQuad) | 1) * kQuad; }
-
 // Hands out shared memory.
 struct Allocator {
   int64_t used = 0;
 
   int take(int64_t bytes) {
     const int64_t at = used;
-    used = round_up(used + bytes, kSectorBytes);
+    used = round_up(used + bytes, kLineBytes);
     return std::min<int64_t>(at, INT_MAX);
   }
 };
 
 int64_t volume(const Extent& e) { return int64_t{e.walk} * e.middle * e.across; }
 
-Stage plan_stage(const Logits& logits, Extent inputs, int classes, int pitch, Allocator* shared) {
+Stage plan_stage(const Logits& logits, Extent inputs, int classes, int pitch, int bundle,
+                 Allocator* shared) {
   Stage stage{inputs, FastDivisor(inputs.across), FastDivisor(inputs.across * inputs.middle),
               classes, pitch};
+  stage.layer_bytes = stage.area.value() * pitch * sizeof(float);
   stage.classes_are_dense = logits.class_stride <= logits.across.stride;
-  stage.bundles = ceil_div(volume(inputs), kBundle);
+  stage.bundles = ceil_div(volume(inputs), bundle);
   stage.dense = FastDivisor(stage.classes_are_dense ? classes : stage.bundles);
-  stage.offsets_at = shared->take(stage.bundles * kBundle * sizeof(uint32_t));
-  stage.values_at = shared->take(stage.bundles * kBundle * pitch * sizeof(float));
+  stage.offsets_at = shared->take(stage.bundles * bundle * sizeof(uint32_t));
+  stage.values_at = shared->take(stage.bundles * bundle * pitch * sizeof(float));
   return stage;
 }
 
@@ -45,22 +44,36 @@ bool cover(int64_t batch, Extent whole, int chunks, Tiling* t) {
   return t->shape.blocks <= INT_MAX;
 }
 
-// Keeps the tiling with the lowest estimate of its time.
-template <class T>
-struct Cheapest {
-  std::optional<T> tiling;
-  double cost = 0;
+// An estimate in arbitrary units, from the instructions of a block and how many such blocks can run
+// at once. `most_threads` is what the registers of a multiprocessor allow.
+double time_of(const LaunchShape& shape, double instructions, int most_threads,
+               const DeviceLimits& device) {
+  constexpr int kReservedBytes = 1024;
+  const int resident =
+      std::min(most_threads / shape.threads,
+               (device.shared_bytes + kReservedBytes) / (shape.shared_bytes + kReservedBytes));
+  // Other warps hide a warp's waits, but only other blocks hide those at a barrier.
+  const double waits = (1 + 0.6 * most_threads / (resident * shape.threads)) * (1 + 0.3 / resident);
+  const double tail = 0.5 * resident * device.multiprocessors;
+  return (shape.blocks + tail) * instructions * waits;
+}
 
-  void offer(const std::optional<T>& other, double (*cost_of)(const T&)) {
-    if (other && (!tiling || cost_of(*other) < cost)) tiling = other, cost = cost_of(*other);
+// Keeps the tiling with the lowest estimate.
+template <class T>
+struct Fastest {
+  std::optional<T> tiling;
+  double time = 0;
+
+  void offer(const T& other, double other_time) {
+    if (!tiling || other_time < time) tiling = other, time = other_time;
   }
 };
 
-std::optional<ForwardTiling> forward_tiling(const Logits& logits, int floats_per_pixel, int middle,
-                                            int most_threads) {
+std::optional<Tiling> forward_tiling(const Logits& logits, bool keeps_means, int middle,
+                                     int most_threads) {
   const Extent pixels{logits.walk.taps.outputs, logits.middle.taps.outputs,
                       logits.across.taps.outputs};
-  ForwardTiling t{};
+  Tiling t{};
   t.tile = {kSteps, middle, static_cast<int>(even_part(pixels.across, most_threads / middle))};
   t.across_columns = FastDivisor(t.tile.across);
   t.shape.threads = round_up(t.tile.middle * t.tile.across, kWarp);
@@ -68,96 +81,115 @@ std::optional<ForwardTiling> forward_tiling(const Logits& logits, int floats_per
                       logits.across.taps.span(t.tile.across)};
   if (volume(inputs) > kMaxSharedBytes) return std::nullopt;
 
+  // Each input also takes a float for its offset, and up to a quad of padding.
+  const int floats = kForwardBytesPerThread * t.shape.threads / sizeof(float) / volume(inputs);
+  const int groups = std::max(1, (floats - 1 - kQuad) / kForwardGroup);
+  const int chunk =
+      std::min(even_part(ceil_div(logits.classes, kForwardGroup), groups) * kForwardGroup,
+               round_up(logits.classes, kQuad));
   Allocator shared;
   shared.take(kSteps * sizeof(Step));
-  t.pixels_at = shared.take(t.shape.threads * kSteps * floats_per_pixel * sizeof(float));
-  // Each input also takes its offset, and a quad that holds the mean of its classes.
-  const int budget = std::min(kMaxSharedBytes, kForwardBytesPerThread * t.shape.threads);
-  const int room =
-      (budget - shared.used) / round_up(volume(inputs), kBundle) / int{sizeof(float)} - 1 - kQuad;
-  const int groups = std::clamp(room, kGroup, kMaxChunk) / kGroup;
-  const int chunk = even_part(ceil_div(logits.classes, kGroup), groups) * kGroup;
-  t.stage = plan_stage(logits, inputs, chunk, pitch_for(chunk + 1), &shared);
-  t.shape.shared_bytes = shared.used;
-  if (shared.used > kMaxSharedBytes || !cover(logits.batch, pixels, 1, &t)) return std::nullopt;
+  t.stage =
+      plan_stage(logits, inputs, chunk, pitch_for(chunk + keeps_means), kForwardBundle, &shared);
+  t.shape.shared_bytes = shared.take(0);
+  if (!cover(logits.batch, pixels, 1, &t)) return std::nullopt;
   return t;
 }
 
-double forward_cost(const ForwardTiling& t) {
-  // Short runs of classes waste part of each sector.
-  const double staging = kStagingCost * (1 + double{kGroup} / t.stage.classes);
-  return t.shape.blocks * (t.shape.threads * kSteps + staging * volume(t.stage.inputs));
+double forward_instructions(const Logits& logits, const Tiling& t) {
+  const double chunks = ceil_div(logits.classes, t.stage.classes);
+  const double rounds = ceil_div(t.stage.bundles * t.stage.classes, t.shape.threads);
+  const double walk = kSteps * (8.0 * logits.classes + 70);
+  return t.shape.threads * (walk + chunks * (rounds * kForwardBundle * 16 + 100));
 }
 
-std::optional<GradientTiling> gradient_tiling(const Logits& logits, const DeviceLimits& device,
-                                              int middle, int groups, int most_threads) {
-  const Extent inputs{logits.walk.taps.inputs, logits.middle.taps.inputs,
-                      logits.across.taps.inputs};
+// For a tile of `middle` inputs along that axis, which walks the whole of its own.
+std::optional<GradientTiling> gradient_columns(const Logits& logits, int middle, int groups,
+                                               int most_threads) {
   GradientTiling t{};
   t.pixels.middle = logits.middle.transposed.span(middle);
   const int across =
       logits.across.transposed.outputs_within(most_threads / groups / t.pixels.middle);
   if (across < 1) return std::nullopt;
-  t.tile = {inputs.walk, middle, static_cast<int>(even_part(inputs.across, across))};
+  t.tile = {0, middle, static_cast<int>(even_part(logits.across.taps.inputs, across))};
   t.pixels.across = logits.across.transposed.span(t.tile.across);
   t.across_columns = FastDivisor(t.pixels.across);
   t.columns = FastDivisor(t.pixels.middle * t.pixels.across);
   t.shape.threads = round_up(t.columns.value() * groups, kWarp);
-
-  // A longer walk repeats fewer steps of its neighbours', but the device needs enough blocks.
-  const int chunk = groups * kGradientGroup, chunks = ceil_div(logits.classes, chunk);
-  if (!cover(logits.batch, inputs, chunks, &t)) return std::nullopt;
-  const int64_t resident = device.multiprocessors * kGradientBlocks * kGradientThreads;
-  const int64_t walks = ceil_div(4 * resident, t.shape.blocks * t.shape.threads);
-  const int64_t longest = std::min<int64_t>(logits.walk.transposed.outputs_within(kGradientSteps),
-                                            std::max<int64_t>(inputs.walk / walks, 4));
-  t.tile.walk = even_part(inputs.walk, std::max<int64_t>(longest, 1));
-  t.pixels.walk = logits.walk.transposed.span(t.tile.walk);
-
-  const int pitch = pitch_for(chunk);
-  t.quads = FastDivisor(chunk / kQuad);
-  const Extent staged{std::min(kGradientLayers, inputs.walk),
-                      logits.middle.taps.span(t.pixels.middle),
-                      logits.across.taps.span(t.pixels.across)};
-  if (volume(staged) > kMaxSharedBytes) return std::nullopt;
-  Allocator shared;
-  shared.take((t.pixels.walk + int64_t{1}) * sizeof(GradientStep));
-  t.stage = plan_stage(logits, staged, chunk, pitch, &shared);
-  t.owned_at = shared.take(int64_t{t.tile.middle} * t.tile.across * sizeof(Owned));
-  t.sums_at = shared.take(kGradientLayers * t.columns.value() * pitch * sizeof(float));
-  t.shape.shared_bytes = shared.used;
-  if (shared.used > device.shared_bytes || !cover(logits.batch, inputs, chunks, &t))
-    return std::nullopt;
-  t.resident = std::min<int>(kGradientBlocks * kGradientThreads / t.shape.threads,
-                             (device.shared_bytes + 1024) / (shared.used + 1024));
   return t;
 }
 
-double gradient_cost(const GradientTiling& t) {
-  // Each chunk of classes reads the pixels' arrays again.
-  const double per_step = t.shape.threads * kGradientGroup + t.columns.value();
-  // A block waits for its logits, and only other blocks can use that time.
-  const double idle = 1 + 0.5 / t.resident;
-  return t.shape.blocks * per_step * t.pixels.walk * idle / std::sqrt(t.resident * t.shape.threads);
+std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTiling t, int groups,
+                                              int layers) {
+  const Taps &walk = logits.walk.taps, &middle = logits.middle.taps, &across = logits.across.taps;
+  t.tile.walk = even_part(walk.inputs, layers);
+  t.pixels.walk = logits.walk.transposed.span(t.tile.walk);
+  t.batch_steps = std::min<int64_t>(t.pixels.walk,
+                                    ceil_div(int64_t{kGradientLayers} * walk.outputs, walk.inputs));
+  const int chunk = groups * kGradientGroup;
+  t.quads = FastDivisor(chunk / kQuad);
+  const Extent staged{std::min(kGradientLayers, walk.inputs), middle.span(t.pixels.middle),
+                      across.span(t.pixels.across)};
+  if (volume(staged) > kMaxSharedBytes) return std::nullopt;
+
+  Allocator shared;
+  shared.take((t.pixels.walk + int64_t{1}) * sizeof(GradientStep));
+  t.stage = plan_stage(logits, staged, chunk, pitch_for(chunk), kGradientBundle, &shared);
+  t.owned_at = shared.take(t.tile.middle * t.tile.across * sizeof(Owned));
+  t.middle_weights_at = shared.take(t.tile.middle * logits.middle.transposed.width * sizeof(float));
+  t.across_weights_at = shared.take(t.tile.across * logits.across.transposed.width * sizeof(float));
+  t.sums_at = shared.take(t.columns.value() * groups * kSumsPitch * sizeof(float));
+  t.shape.shared_bytes = shared.take(0);
+  const Extent inputs{walk.inputs, middle.inputs, across.inputs};
+  if (!cover(logits.batch, inputs, ceil_div(logits.classes, chunk), &t)) return std::nullopt;
+  return t;
+}
+
+double gradient_instructions(const Logits& logits, const GradientTiling& t) {
+  const int threads = t.shape.threads;
+  const double taps = logits.middle.transposed.width * logits.across.transposed.width;
+  const double gather =
+      ceil_div(t.tile.middle * t.tile.across * t.quads.value(), threads) * (24 * taps + 150);
+  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * 150;
+  const double batches = ceil_div(t.tile.walk + 2, kGradientLayers);
+  // The groups of a block share its reads of the pixels' arrays.
+  const double step = 110 + 10.0 * t.columns.value() / threads;
+  return threads *
+         (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage + gather / 2));
 }
 
 }  // namespace
 
-std::optional<ForwardTiling> plan_forward(const Logits& logits, int floats_per_pixel) {
-  Cheapest<ForwardTiling> best;
-  for (int threads = 2 * kWarp; threads <= kForwardThreads; threads += kWarp) {
-    for (int middle = 1; middle <= kWarp && middle / 2 < logits.middle.taps.outputs; middle *= 2)
-      best.offer(forward_tiling(logits, floats_per_pixel, middle, threads), forward_cost);
+std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
+                                   bool keeps_means) {
+  Fastest<Tiling> best;
+  for (int threads = kWarp; threads <= kForwardThreads; threads += kWarp) {
+    for (int middle = 1; middle <= kWarp / 2 && middle / 2 < logits.middle.taps.outputs;
+         middle *= 2) {
+      const auto t = forward_tiling(logits, keeps_means, middle, threads);
+      if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
+      best.offer(*t, time_of(t->shape, forward_instructions(logits, *t),
+                             kForwardBlocks * kForwardThreads, device));
+    }
   }
   return best.tiling;
 }
 
 std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device) {
-  Cheapest<GradientTiling> best;
-  for (int threads = kGradientThreads; threads >= 2 * kWarp; threads -= kWarp) {
+  Fastest<GradientTiling> best;
+  const int longest = std::max(1, logits.walk.transposed.outputs_within(kGradientSteps));
+  for (int threads = 2 * kWarp; threads <= kGradientThreads; threads += kWarp) {
     for (int middle = 1; middle <= std::min(logits.middle.taps.inputs, kWarp / 2); ++middle) {
-      for (int groups = 1; groups <= kGradientMaxGroups; ++groups)
-        best.offer(gradient_tiling(logits, device, middle, groups, threads), gradient_cost);
+      for (int groups = 1; groups <= kGradientMaxGroups; ++groups) {
+        const auto columns = gradient_columns(logits, middle, groups, threads);
+        // A longer walk repeats fewer steps of its neighbours', but makes fewer blocks.
+        for (int layers = longest; columns && layers; layers /= 2) {
+          const auto t = gradient_tiling(logits, *columns, groups, layers);
+          if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
+          best.offer(*t, time_of(t->shape, gradient_instructions(logits, *t),
+                                 kGradientBlocks * kGradientThreads, device));
+        }
+      }
     }
   }
   return best.tiling;

@@ -16,6 +16,12 @@ namespace jaxops::head {
 // Floats that move in one access to shared memory.
 constexpr int kQuad = 4;
 
+// An odd number of quads spreads neighbours over the banks.
+constexpr int pitch_for(int floats) { return (ceil_div(floats, kQuad) | 1) * kQuad; }
+
+// Each thread of the gradient leaves its sums in shared memory, as [layer][class].
+constexpr int kSumsPitch = pitch_for(kGradientLayers * kGradientGroup);
+
 struct Extent {
   int walk, middle, across;
 };
@@ -36,7 +42,7 @@ struct alignas(kVectorBytes) GradientStep {
 struct Owned {
   int64_t offset;  // In a layer of the result.
   int first_column;
-  int middle_entry, across_entry;
+  int middle, across;  // Within the tile.
 };
 
 // The logits in shared memory, as [layer][middle][across][class].
@@ -45,6 +51,7 @@ struct Stage {
   FastDivisor across, area;  // Inputs in a row, and in a layer.
   int classes;
   int pitch;  // Floats from one input to the next.
+  int layer_bytes;
   // A thread copies one class of a bundle of inputs, which lie `bundles` apart. Its neighbours take
   // the next classes or the next bundles, whichever lie closer in global memory.
   int bundles;
@@ -61,19 +68,17 @@ struct Tiling {
   LaunchShape shape;
 };
 
-struct ForwardTiling : Tiling {
-  int pixels_at;  // A float for each pixel, as [step][thread], if the kernel asked for them.
-};
-
 // A block takes a chunk of the classes, and a thread one group of that chunk.
 struct GradientTiling : Tiling {
   Extent pixels;  // That a tile's inputs feed.
   FastDivisor columns, quads;
-  int owned_at, sums_at;
-  int resident;  // Blocks on a multiprocessor.
+  int batch_steps;  // That kGradientLayers layers have, on average.
+  int owned_at, middle_weights_at, across_weights_at, sums_at;
 };
 
-std::optional<ForwardTiling> plan_forward(const Logits& logits, int floats_per_pixel);
+// With `keeps_means`, each staged input has room for one more float after its classes.
+std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
+                                   bool keeps_means);
 std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device);
 
 // The inputs that a column has in each layer.

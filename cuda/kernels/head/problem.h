@@ -14,8 +14,9 @@ using resize::Element;
 using resize::Taps;
 
 constexpr int kMaxTaps = 2;
-constexpr int kMaxLength = 1 << 30;  // Of any axis, so that a tile can reach past its end.
-// Along the walk, so that offsets within a tile fit 32 bits.
+// Of any axis, so that a tile can reach past its end.
+constexpr int kMaxLength = 1 << 30;
+// Along the walk, of the logits and the pixels, so that offsets within a tile fit 32 bits.
 constexpr int kMaxStride = 1 << 27;
 
 struct Axis {
@@ -29,6 +30,7 @@ struct Axis {
 struct Logits {
   const void* data;
   Element element;
+  int element_bytes;
   int64_t batch, batch_stride;
   int classes;
   int64_t class_stride;
@@ -37,7 +39,8 @@ struct Logits {
 
 struct Labels {
   const int32_t* data;
-  int64_t ignore_index;
+  bool ignores;
+  int32_t ignore_index;  // Negative unless `ignores`.
   float smoothing;
 };
 

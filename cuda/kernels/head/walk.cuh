@@ -9,7 +9,7 @@ namespace jaxops::head {
 template <int kCorners>
 class Walk {
  public:
-  __device__ Walk(const Logits& logits, const ForwardTiling& tiling, float scale)
+  __device__ Walk(const Logits& logits, const Tiling& tiling, float scale)
       : logits_(logits),
         stage_(tiling.stage),
         tile_(tile_of(tiling)),
@@ -20,7 +20,7 @@ class Walk {
         column_(logits, stage_, origin_, place_.at, scale),
         steps_(min(kSteps, logits.walk.taps.outputs - tile_.first.walk)) {
     if (threadIdx.x < kSteps) list_step(threadIdx.x);
-    list_inputs(logits, stage_);
+    list_inputs<kForwardBundle>(logits, stage_);
     __syncthreads();
     const int lane = threadIdx.x % kWarp;
     const Step now = step(min(lane, kSteps - 1)), before = step(max(0, min(lane, kSteps) - 1));
@@ -28,10 +28,18 @@ class Walk {
     turns_ = odd_turns_ | lanes_where(now.layers[0] != before.layers[0]) | 1u << steps_;
   }
 
-  // How many of its pixels the thread writes, and where they are.
+  // How many of its pixels the thread writes.
   __device__ int owned() const { return place_.is_owner ? steps_ : 0; }
-  __device__ int64_t first_pixel() const { return pixel_index(logits_, tile_.image, place_.at); }
-  __device__ int64_t pixel_stride() const { return pixel_index(logits_, 0, {1, 0, 0}); }
+
+  // A step's element in an array of all pixels. Past the end of the walk it is the last one's.
+  template <class T>
+  __device__ auto column_in(T* array) const {
+    T* const first = pinned(array + pixel_index(logits_, tile_.image, place_.at));
+    const uint32_t stride = pixel_index(logits_, 0, {1, 0, 0});
+    return
+        [=, last = steps_ - 1](int s) -> T& { return *element_at(first, min(s, last) * stride); };
+  }
+
   __device__ Pixel pixel(int s) const {
     return {logits_, tile_.image, {place_.at.walk + s, place_.at.middle, place_.at.across}};
   }
@@ -41,13 +49,22 @@ class Walk {
   template <class Visit>
   __device__ bool for_chunks(Visit visit) const {
     const int64_t origin = input_offset(logits_, tile_.image, origin_);
-    bool irregular = false;
+    int irregular = 0;
+    const auto clean = [&](float logit) {
+      if (!(logit < -kMasked)) irregular = 1;
+      return fmaxf(logit, kMasked);
+    };
 #pragma unroll 1
     for (int first = 0; first < logits_.classes; first += stage_.classes) {
-      const int count = min(stage_.classes, logits_.classes - first);
+      const int count = min(stage_.classes, logits_.classes - first), next = first + count;
       if (first) __syncthreads();
-      irregular |= __syncthreads_or(
-          load_stage(logits_, stage_, origin + first * logits_.class_stride, count));
+      load_stage<kForwardBundle>(logits_, stage_, origin + first * logits_.class_stride, count,
+                                 clean);
+      if (next < logits_.classes) {
+        prefetch_stage<kForwardBundle>(logits_, stage_, origin + next * logits_.class_stride,
+                                       min(stage_.classes, logits_.classes - next));
+      }
+      irregular = __syncthreads_or(irregular);
       visit(first, count);
     }
     return irregular;
@@ -58,8 +75,10 @@ class Walk {
   __device__ void for_groups(int count, Visit visit) const {
     int first = 0;
 #pragma unroll 1
-    for (; first + kQuad < count; first += kGroup) walk_group<kGroup>(first, visit);
-    if (first < count) walk_group<kQuad>(first, visit);
+    for (; first + kForwardGroup - kQuad < count; first += kForwardGroup)
+      walk_group<kForwardGroup>(first, visit);
+#pragma unroll 1
+    for (; first < count; first += kQuad) walk_group<kQuad>(first, visit);
   }
 
   // The same values, to the bit, for any one step.
@@ -98,7 +117,7 @@ class Walk {
     for (int tap = 0; tap < kMaxTaps; ++tap) {
       const int layer = pair.start - origin_.walk + tap;
       step->weights[layer & 1] = pair.weights[tap];
-      step->layers[layer & 1] = within(layer, stage_.inputs.walk) * layer_bytes(stage_);
+      step->layers[layer & 1] = within(layer, stage_.inputs.walk) * stage_.layer_bytes;
     }
   }
 
