@@ -6,10 +6,11 @@ from functools import partial
 
 import jaxops
 from benchmarks import cub, torch_functions
-from benchmarks.figures import OURS
-from benchmarks.jax_functions import Function, compile_program, with_jaxops, with_plain_jax
+from benchmarks.figures import OURS, UNFUSED
+from benchmarks.gpu_clock import gpu_microseconds
+from benchmarks.jax_functions import Function, compile_program, with_jaxops, with_plain_jax, with_unfused_head
 from benchmarks.operands import Call, Contender, jax_call
-from benchmarks.workloads import CumsumWorkload, ResizeWorkload, Workload
+from benchmarks.workloads import CumsumWorkload, HeadWorkload, LossWorkload, ResizeWorkload, Workload
 
 # XLA lets one of them at a time tune on the GPU.
 COMPILING_THREADS = 8
@@ -33,8 +34,23 @@ def _jax_contender(
                 continue
             # Tuning beside other threads can run out of memory, so a failure gets a try alone.
             program = compile_program(function, w, direction) if error else future.result()
-            found[direction] = jax_call(program)
+            found[direction] = jax_call(program, w.integers_below)
         return found
+
+    return calls
+
+
+def _unfused_head(pool: ThreadPoolExecutor, w: HeadWorkload) -> Contender:
+    """Neither way to write the loss is always the faster, so each direction takes the better."""
+    gathers = (True, False) if isinstance(w, LossWorkload) else (True,)
+    forms = [_jax_contender(pool, with_unfused_head(gather=gather), w) for gather in gathers]
+
+    def calls() -> dict[str, Call]:
+        found = [form() for form in forms]
+        return {
+            d: min((each[d] for each in found), key=lambda call: gpu_microseconds(call.run))
+            for d in w.directions
+        }
 
     return calls
 
@@ -44,6 +60,8 @@ def _peers(pool: ThreadPoolExecutor, w: Workload) -> Field:
     if not isinstance(w, ResizeWorkload) or w.suits_jax_image:
         names = {ResizeWorkload: "jax.image.resize", CumsumWorkload: "jax.lax.cumsum"}
         field[names.get(type(w), "jnp")] = _jax_contender(pool, with_plain_jax, w)
+    if isinstance(w, HeadWorkload):
+        field[UNFUSED] = _unfused_head(pool, w)
     for name, compiled in (("torch", False), ("torch.compile", True)):
         if torch_functions.can_run(w, compiled=compiled):
             field[name] = partial(torch_functions.calls, w, compiled=compiled)

@@ -8,6 +8,7 @@ from typing import Any
 FOLDER = Path(__file__).parents[1] / "docs" / "figures"
 DIRECTIONS = ("forward", "gradient")
 OURS = "jaxops"
+UNFUSED = "resize, then jnp"  # A peer of the fused ops.
 # A workload in one direction, with each contender's result.
 Row = dict[str, Any]
 
@@ -24,6 +25,12 @@ def write(path: Path | None, figures: Any) -> None:
 def share(row: Row, name: str) -> float:
     """Of the memory limit."""
     return row["limit_us"] / row["results"][name]["us"]
+
+
+def lead(row: Row) -> float:
+    """How many times as fast as the best peer we are."""
+    results = row["results"]
+    return min(results[name]["us"] for name in results if name != OURS) / results[OURS]["us"]
 
 
 def contenders_in(rows: list[Row]) -> list[str]:

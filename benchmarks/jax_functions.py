@@ -8,23 +8,35 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
+from benchmarks import heads
 from benchmarks.workloads import (
     AsStridedWorkload,
     CumsumWorkload,
     DepthToSpaceWorkload,
+    HeadWorkload,
+    LossWorkload,
     ResizeWorkload,
     Workload,
 )
 
-# Takes the array and the workload.
-Function = Callable[[jax.Array, Any], jax.Array]
+# Takes the array, the workload, and any other operands.
+Function = Callable[..., jax.Array]
+
+
+def _resize(x: jax.Array, w: ResizeWorkload, backend: str | None) -> jax.Array:
+    flags = {"align_corners": w.align_corners, "antialias": w.antialias, "like": w.like}
+    return jaxops.resize(x, w.size, w.method, axes=w.axes, **flags, backend=backend)
 
 
 def with_jaxops(backend: str | None) -> Function:
-    def apply(x: jax.Array, w: Any) -> jax.Array:
+    def apply(x: jax.Array, w: Any, *others: jax.Array) -> jax.Array:
+        if isinstance(w, HeadWorkload):
+            flags = {"class_axis": w.class_axis, "align_corners": w.align_corners, "like": w.like}
+            if isinstance(w, LossWorkload):
+                return jaxops.resize_cross_entropy(x, *others, w.method, **flags, backend=backend)
+            return jaxops.resize_argmax(x, w.size, w.method, **flags, backend=backend)
         if isinstance(w, ResizeWorkload):
-            flags = {"align_corners": w.align_corners, "antialias": w.antialias, "like": w.like}
-            return jaxops.resize(x, w.size, w.method, axes=w.axes, **flags, backend=backend)
+            return _resize(x, w, backend)
         if isinstance(w, CumsumWorkload):
             flags = {"exclusive": w.exclusive, "reverse": w.reverse}
             return jaxops.cumsum(x, w.axis, **flags, backend=backend)
@@ -34,6 +46,11 @@ def with_jaxops(backend: str | None) -> Function:
         return jaxops.as_strided(x, w.shape, w.strides, w.offset, backend=backend)
 
     return apply
+
+
+def with_unfused_head(*, gather: bool) -> Function:
+    """Our resize, and then `jnp`."""
+    return lambda x, w, *labels: heads.in_jnp(_resize(x, w, None), w, *labels, gather=gather)
 
 
 def _sliced(x: jax.Array, w: AsStridedWorkload) -> jax.Array | None:
@@ -47,11 +64,13 @@ def _sliced(x: jax.Array, w: AsStridedWorkload) -> jax.Array | None:
     return jax.lax.slice(x.reshape(stored), starts, stops) if all(stops <= stored) else None
 
 
-def with_plain_jax(x: jax.Array, w: Any) -> jax.Array:
+def with_plain_jax(x: jax.Array, w: Any, *others: jax.Array) -> jax.Array:
     """What one would write without jaxops."""
     if isinstance(w, ResizeWorkload):
         # The nearest equivalent: it has no align_corners, and its cubic and nearest differ.
         y = jax.image.resize(x, w.output_shape, w.method, antialias=w.antialias)
+        if isinstance(w, HeadWorkload):
+            return heads.in_jnp(y, w, *others)
         return y if y.dtype == x.dtype else jnp.clip(jnp.round(y), 0, 255).astype(x.dtype)
     if isinstance(w, CumsumWorkload):
         # Inclusive even where the workload is not, which spares the peer a shift.
@@ -66,19 +85,23 @@ def with_plain_jax(x: jax.Array, w: Any) -> jax.Array:
 
 
 def jitted(function: Function, w: Workload, direction: str) -> jax.stages.Wrapped:
-    def forward(x: jax.Array) -> jax.Array:
-        return function(x, w)
+    def forward(x: jax.Array, *others: jax.Array) -> jax.Array:
+        return function(x, w, *others)
+
+    def loss_gradient(x: jax.Array, labels: jax.Array, cotangent: jax.Array) -> jax.Array:
+        return jax.vjp(lambda x: forward(x, labels), x)[1](cotangent)[0]
 
     def gradient(cotangent: jax.Array) -> jax.Array:
         return jax.vjp(forward, jnp.zeros(w.input_shape, w.dtype))[1](cotangent)[0]
 
-    return jax.jit(forward if direction == "forward" else gradient)
+    backward = loss_gradient if isinstance(w, LossWorkload) else gradient
+    return jax.jit(forward if direction == "forward" else backward)
 
 
 def compile_program(function: Function, w: Workload, direction: str) -> jax.stages.Compiled:
     with jax.enable_x64(w.needs_x64):
-        operand = jax.ShapeDtypeStruct(w.operand_shape(direction), jnp.dtype(w.dtype))
-        return jitted(function, w, direction).lower(operand).compile()
+        operands = (jax.ShapeDtypeStruct(s, jnp.dtype(dtype)) for s, dtype in w.operands(direction))
+        return jitted(function, w, direction).lower(*operands).compile()
 
 
 def random_array(w: Workload, direction: str) -> jax.Array:

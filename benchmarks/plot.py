@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.figures import DIRECTIONS, OURS, column_of, share
+from benchmarks.workloads import HEADS
 
 # Colours that stay apart for colour-blind readers, each with a shape of its own.
 STYLES = {
@@ -30,6 +31,8 @@ def draw(peers: dict[str, Any], path: Path) -> None:
     lines: dict[tuple[str, str], int] = {}  # A section's heading has no workload.
     points: dict[tuple[str, str], list[tuple[float, int]]] = {}
     for section, rows in peers["sections"].items():
+        if section in HEADS:  # They pass the limit several times, which would crush the scale.
+            continue
         lines[section, ""] = len(lines)
         for row in rows:
             line = lines.setdefault((section, row["workload"]), len(lines))

@@ -28,7 +28,7 @@ def unfinished(path: Path) -> tuple[dict, list[measuring.Entry]]:
         if measured[key] != value:
             raise SystemExit(f"{path} has {key} {measured[key]}, not {value}. Leave out --resume.")
     done = {(s, row["workload"]) for s, rows in measured["sections"].items() for row in rows}
-    entries = [(s, w) for s, w in measuring.entries_of(workloads.FIXED) if (s, w.name) not in done]
+    entries = [(s, w) for s, w in measuring.entries_of(workloads.PUBLISHED) if (s, w.name) not in done]
     return measured | {"runs": measured["runs"] + 1}, entries
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     if {"compile", "measure"} & set(args.steps):
         require_gpu(parser)
         keep_compilations()
-        measured, entries = None, measuring.entries_of(workloads.FIXED)
+        measured, entries = None, measuring.entries_of(workloads.PUBLISHED)
         if args.resume:
             measured, entries = unfinished(args.json)
         chosen = [w for _, w in entries]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import figures, plot, scaling, workloads
-from benchmarks.figures import DIRECTIONS, OURS, Row, column_of, mean_and_lowest, share
+from benchmarks.figures import DIRECTIONS, OURS, UNFUSED, Row, column_of, lead, mean_and_lowest, share
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
@@ -27,7 +27,7 @@ def load(name: str) -> Any:
 def fixed_sections() -> dict[str, list[Row]]:
     """With each peer under the name of its column."""
     sections = load("peers")["sections"]
-    for section in workloads.FIXED:
+    for section in dict.fromkeys([*workloads.FIXED, *sections]):
         timed = {row["workload"] for row in sections.get(section, [])}
         if missing := [w.name for w in workloads.load(section) if w.name not in timed]:
             raise SystemExit(f"peers.json lacks {missing[0]}. Run benchmarks.publish --resume.")
@@ -67,6 +67,7 @@ def setup() -> str:
 def headline() -> str:
     labels = {"resize": "resize", "cumsum": "cumsum"}
     labels |= {"depth_to_space": "depth to space", "as_strided": "strided copy"}
+    labels |= {"resize_loss": "resize and cross entropy", "resize_argmax": "resize and argmax"}
     lines = []
     for (section, rows), direction in itertools.product(fixed_sections().items(), DIRECTIONS):
         if ours := mean_cell(rows, direction, OURS, "**{}** ({})"):
@@ -88,16 +89,29 @@ def peers_table() -> str:
     def both(cells: Any) -> str:
         return " / ".join(filter(None, cells))
 
-    lines = []
+    lines, columns = [], [*plot.STYLES, UNFUSED]
     for section, rows in fixed_sections().items():
-        means = (both(mean_cell(rows, d, n, "{}") for d in DIRECTIONS) for n in plot.STYLES)
+        means = (both(mean_cell(rows, d, n, "{}") for d in DIRECTIONS) for n in columns)
         lines.append([f"**{section}**, mean", "", *(mean and f"**{mean}**" for mean in means)])
         for name, group in itertools.groupby(rows, lambda row: row["workload"]):
             pair = list(group)
             times = both(f"{row['results'][OURS]['us']:.0f}" for row in pair)
-            cells = (both(cell(row, column) for row in pair) for column in plot.STYLES)
+            cells = (both(cell(row, column) for row in pair) for column in columns)
             lines.append([name + " (small)" * pair[0]["small"], times, *cells])
-    return table(["Workload", "jaxops, µs", *plot.STYLES], lines)
+    return table(["Workload", "jaxops, µs", *columns], lines)
+
+
+def heads() -> str:
+    lines = []
+    for (section, rows), direction in itertools.product(fixed_sections().items(), DIRECTIONS):
+        rows = [row for row in rows if row["direction"] == direction]
+        if section in workloads.HEADS and rows:
+            leads = [lead(row) for row in rows]
+            large = {w.name: np.prod(w.output_shape) * w.itemsize for w in workloads.load(section)}
+            most = max(r["results"][OURS]["scratch_bytes"] / large[r["workload"]] for r in rows)
+            times = f"{statistics.geometric_mean(leads):.1f} ({min(leads):.1f})"
+            lines.append([labelled(section, direction), times, percent(most)])
+    return table(["Op", "Times as fast as the best peer", "Scratch, of the large logits"], lines)
 
 
 def scratch() -> str:
@@ -217,6 +231,7 @@ BLOCKS: dict[str, Callable[[], str]] = {
         setup,
         headline,
         peers_table,
+        heads,
         scratch,
         as_fast,
         other_workloads,

@@ -10,16 +10,19 @@ from typing import Any
 import torch
 from torch.nn.functional import interpolate, pixel_shuffle
 
+from benchmarks import heads
 from benchmarks.operands import Call, random_tensor
 from benchmarks.workloads import (
     AsStridedWorkload,
     CumsumWorkload,
     DepthToSpaceWorkload,
+    HeadWorkload,
+    LossWorkload,
     ResizeWorkload,
     Workload,
 )
 
-Function = Callable[[torch.Tensor], torch.Tensor]
+Function = Callable[..., torch.Tensor]
 # Its CUDA context, and a workload's operands and results in both directions.
 GPU_BYTES_A_PROCESS = 5 * 2**30
 
@@ -48,6 +51,9 @@ def _resize(w: ResizeWorkload) -> Function:
 
 
 def _function(w: Any) -> Function:
+    if isinstance(w, HeadWorkload):
+        resize = _resize(w)
+        return lambda x, *labels: heads.in_torch(resize(x), *labels)
     if isinstance(w, ResizeWorkload):
         return _resize(w)
     if isinstance(w, CumsumWorkload):
@@ -82,6 +88,14 @@ def calls(w: Workload, *, compiled: bool) -> dict[str, Call]:
 
     function = _compiled(_function(w)) if compiled else _function(w)
     x = operand(w.input_shape)
+    if isinstance(w, LossWorkload):
+        pixels = [w.shape[0], *w.size]
+        labels = random_tensor(pixels, "int64", w.integers_below)
+        weights, leaf = random_tensor(pixels, "float32"), x.detach().requires_grad_()
+        return {
+            "forward": Call(lambda: function(x, labels)),
+            "gradient": Call(lambda: torch.autograd.grad(function(leaf, labels), leaf, weights)),
+        }
     if "gradient" not in w.directions:
         return {"forward": Call(lambda: function(x))}
     y, cotangent = function(x.requires_grad_()), operand(w.output_shape)

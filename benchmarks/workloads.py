@@ -47,6 +47,15 @@ class Workload:
     def operand_shape(self, direction: str) -> list[int]:
         return self.input_shape if direction == "forward" else self.output_shape
 
+    def operands(self, direction: str) -> list[tuple[list[int], str]]:
+        """The shape and dtype of each."""
+        return [(self.operand_shape(direction), self.dtype)]
+
+    @property
+    def integers_below(self) -> int:
+        """The bound of random operands that are wider integers than a byte."""
+        return 128
+
     def bytes_moved(self, direction: str) -> int:
         return (math.prod(self.input_shape) + math.prod(self.output_shape)) * self.itemsize
 
@@ -104,6 +113,42 @@ class ResizeWorkload(Workload):
         """Whether jax.image.resize has the method, and its dense matrices fit in memory."""
         sizes = (self.shape[a] * m for a, m in zip(self.axes, self.size, strict=True))
         return self.method != "area" and max(sizes) < 2**28
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadWorkload(ResizeWorkload):
+    """An argmax of resized logits. Its limit is that of the plain resize."""
+
+    @property
+    def class_axis(self) -> int:
+        return len(self.shape) - 1 if self.layout == "last" else 1
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        return ("forward",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossWorkload(HeadWorkload):
+    """Its gradient includes the forward pass, in the time and in the limit."""
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        return ("forward", "gradient")
+
+    @property
+    def integers_below(self) -> int:
+        return self.shape[self.class_axis]
+
+    def operands(self, direction: str) -> list[tuple[list[int], str]]:
+        """The logits, the labels, and for the gradient the loss's cotangent."""
+        pixels = [self.shape[0], *self.size]
+        cotangent = [(pixels, "float32")] if direction == "gradient" else []
+        return [(self.shape, self.dtype), (pixels, "int32"), *cotangent]
+
+    def bytes_moved(self, direction: str) -> int:
+        gradient = super().bytes_moved(direction) if direction == "gradient" else 0
+        return super().bytes_moved("forward") + gradient
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,11 +217,14 @@ KINDS = {
     "depth_to_space": DepthToSpaceWorkload,
     "as_strided": AsStridedWorkload,
 }
-FIXED = tuple(KINDS)  # The sections that the targets are set on.
+FIXED = tuple(KINDS)  # The sections of plain ops that the targets are set on.
+HEADS = {"resize_loss": LossWorkload, "resize_argmax": HeadWorkload}
+KINDS |= HEADS
+PUBLISHED = tuple(KINDS)
 
 
 def op_of(section: str) -> str:
-    return next(op for op in KINDS if section.startswith(op))
+    return max((op for op in KINDS if section.startswith(op)), key=len)
 
 
 def load(section: str, file: str = "workloads.toml") -> list[Any]:
