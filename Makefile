@@ -3,7 +3,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 OP ?= resize
-SECTIONS := $(if $(filter copy,$(OP)),depth_to_space as_strided,$(OP))
+SECTIONS_copy := depth_to_space as_strided
+SECTIONS_head := resize_loss resize_argmax
+SECTIONS := $(or $(SECTIONS_$(OP)),$(OP))
 
 DRIVER_CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA.* Version: *\([0-9]*\).*/\1/p')
 COMMA := ,

@@ -8,9 +8,21 @@ import jaxops
 from benchmarks import cub, torch_functions
 from benchmarks.figures import OURS, UNFUSED
 from benchmarks.gpu_clock import gpu_microseconds
-from benchmarks.jax_functions import Function, compile_program, with_jaxops, with_plain_jax, with_unfused_head
+from benchmarks.jax_functions import (
+    Function,
+    compile_program,
+    with_jaxops,
+    with_plain_jax,
+    with_unfused_head,
+)
 from benchmarks.operands import Call, Contender, jax_call
-from benchmarks.workloads import CumsumWorkload, HeadWorkload, LossWorkload, ResizeWorkload, Workload
+from benchmarks.workloads import (
+    CumsumWorkload,
+    HeadWorkload,
+    LossWorkload,
+    ResizeWorkload,
+    Workload,
+)
 
 # XLA lets one of them at a time tune on the GPU.
 COMPILING_THREADS = 8

@@ -24,13 +24,19 @@ def random_tensor(shape: list[int], dtype: str, integers_below: int = 128) -> to
     if torch_dtype.is_floating_point or torch_dtype.is_complex:
         return torch.randn(shape, dtype=torch_dtype, device=DEVICE)
     return torch.randint(
-        {"bool": 2, "uint8": 256}.get(dtype, integers_below), shape, dtype=torch_dtype, device=DEVICE
+        {"bool": 2, "uint8": 256}.get(dtype, integers_below),
+        shape,
+        dtype=torch_dtype,
+        device=DEVICE,
     )
 
 
 def jax_call(program: jax.stages.Compiled, integers_below: int = 128) -> Call:
     operands, _ = program.args_info
-    tensors = [random_tensor(list(operand.shape), operand.dtype.name, integers_below) for operand in operands]
+    tensors = [
+        random_tensor(list(operand.shape), operand.dtype.name, integers_below)
+        for operand in operands
+    ]
     torch.cuda.synchronize()
     arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
     return Call(lambda: program(*arrays), program.memory_analysis().temp_size_in_bytes)

@@ -28,7 +28,9 @@ def unfinished(path: Path) -> tuple[dict, list[measuring.Entry]]:
         if measured[key] != value:
             raise SystemExit(f"{path} has {key} {measured[key]}, not {value}. Leave out --resume.")
     done = {(s, row["workload"]) for s, rows in measured["sections"].items() for row in rows}
-    entries = [(s, w) for s, w in measuring.entries_of(workloads.PUBLISHED) if (s, w.name) not in done]
+    entries = [
+        (s, w) for s, w in measuring.entries_of(workloads.PUBLISHED) if (s, w.name) not in done
+    ]
     return measured | {"runs": measured["runs"] + 1}, entries
 
 

@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from benchmarks import figures, plot, scaling, workloads
-from benchmarks.figures import DIRECTIONS, OURS, UNFUSED, Row, column_of, lead, mean_and_lowest, share
+from benchmarks.figures import (
+    DIRECTIONS,
+    OURS,
+    UNFUSED,
+    Row,
+    column_of,
+    lead,
+    mean_and_lowest,
+    share,
+)
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")

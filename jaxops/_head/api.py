@@ -74,8 +74,8 @@ def _checked_labels(value: ArrayLike, logits: jax.Array, class_axis: int) -> jax
         )
     if labels.ndim != logits.ndim - 1 or labels.shape[0] != logits.shape[0]:
         raise ValueError(
-            f"labels has the shape {labels.shape}, but logits of shape {logits.shape} need their "
-            f"batch of {logits.shape[0]} and then {logits.ndim - 2} lengths, with no class axis."
+            f"labels has the shape {labels.shape}, but logits of shape {logits.shape} need the "
+            f"shape ({logits.shape[0]}, {', '.join('DHW'[2 - logits.ndim :])}), with no class axis."
         )
     require_static_axes("labels", labels.shape, first=1)
     small = (n for axis, n in enumerate(logits.shape) if axis not in (0, class_axis))
@@ -183,7 +183,7 @@ def resize_argmax(
         Array([[0, 0, 0, 1]], dtype=int32)
     """
     logits, class_axis = _checked_logits(logits, class_axis)
-    if isinstance(size, list | tuple) and len(size) != logits.ndim - 2 or size is None:
+    if (isinstance(size, list | tuple) and len(size) != logits.ndim - 2) or size is None:
         raise ValueError(
             f"size={size} does not suit logits of shape {logits.shape}. Give one length for each "
             f"of its {logits.ndim - 2} axes between batch and classes, or one for all."

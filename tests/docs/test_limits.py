@@ -182,6 +182,20 @@ BREACHES = {
     "65,535 steps": to_cudnn(RNNDataDescriptor("float32", [2**16])),
     "No packed sequence": to_cudnn(RNNDataDescriptor("float32", [2, 0], layout="packed")),
 }
+BREACHES |= {
+    "Logits are real": traced(jaxops.resize_argmax, array(2, 4, 5, dtype="int32"), 8),
+    "Logits have one to three": traced(jaxops.resize_argmax, array(2, 5), 8),
+    "classes come after": traced(jaxops.resize_argmax, array(2, 4, 5), 8, class_axis=0),
+    "Labels are": traced(jaxops.resize_cross_entropy, array(2, 4, 5), np.ones((2, 8), "float32")),
+    "Labels have": traced(jaxops.resize_cross_entropy, array(2, 4, 5), np.ones((2, 8, 1), int)),
+    "crops nor flips": traced(
+        jaxops.resize_argmax,
+        array(2, 4, 5),
+        8,
+        like=jaxops.conventions.Onnx("tf_crop_and_resize", roi=(1, 0)),
+    ),
+    "`resize_argmax`, only": traced(jaxops.resize_argmax, array(2, N, 5), 8),
+}
 
 # The last call before each numeric limit of the ops. cuDNN's are tested beside the library.
 WITHIN = {

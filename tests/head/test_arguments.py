@@ -22,7 +22,7 @@ LOGITS, LABELS = np.zeros((2, 3, 4, 5), np.float32), np.zeros((2, 6, 8), np.int3
         ({"labels": LABELS.astype(float)}, TypeError, "labels has dtype float64"),
         ({"labels": LABELS > 0}, TypeError, "labels has dtype bool"),
         ({"labels": LABELS[..., None]}, ValueError, "labels has the shape .* no class axis"),
-        ({"labels": LABELS[:1]}, ValueError, "labels has the shape .* batch of 2"),
+        ({"labels": LABELS[:1]}, ValueError, r"labels has .* need the shape \(2, H, W\)"),
         ({"labels": LABELS[:, :0]}, ValueError, "labels has the shape .* empty in both"),
         ({"class_axis": 0}, ValueError, "class_axis=0 names no axis after the batch"),
         ({"class_axis": -4}, ValueError, "class_axis=-4"),
@@ -47,12 +47,6 @@ def test_the_loss(given, error, message):
 def test_the_size_of_the_argmax(size):
     with pytest.raises(ValueError, match=r"^size"):
         jaxops.resize_argmax(LOGITS, size)
-
-
-def test_a_convention_that_flips():
-    like = Onnx(coordinate_transformation_mode="tf_crop_and_resize", roi=(1, 1, 0, 0))
-    with pytest.raises(ValueError, match=r"like=.* crops or flips"):
-        jaxops.resize_argmax(LOGITS, (6, 8), like=like)
 
 
 def test_only_the_batch_may_be_traced_or_symbolic():

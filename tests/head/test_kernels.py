@@ -3,7 +3,6 @@
 import jax
 import pytest
 
-from tests import emulator
 from tests.head.reference import check, operands, ours
 
 FIRST = {"class_axis": 1}

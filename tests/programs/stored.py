@@ -28,6 +28,23 @@ def _added_frames(frames):
     return sum(np.pad(frames[:, i], ((0, 0), (2 * i, 6 - 2 * i))) for i in range(4))
 
 
+LABELS = np.arange(60, dtype=np.int32).reshape(6, 10) % 7
+
+
+def _loss(x):
+    labels = jax.numpy.broadcast_to(LABELS, (x.shape[0], *LABELS.shape))
+    return jaxops.resize_cross_entropy(x, labels, ignore_index=6, label_smoothing=0.25)
+
+
+def _large(x):
+    return jax.image.resize(x, (len(x), 6, 10, 6), "linear")
+
+
+def _unfused_loss(x):
+    targets = np.float32((0.75 * np.eye(7, 6) + 0.25 / 6)[LABELS] * (LABELS != 6)[..., None])
+    return -(targets[None] * jax.nn.log_softmax(_large(x))).sum(-1)
+
+
 # For each target: the shape after the batch, the program, and its result without jaxops.
 PROGRAMS = {
     "jaxops_resize_v1": (
@@ -44,6 +61,17 @@ PROGRAMS = {
         (LONG,),
         lambda x: jaxops.resize(x, 5001, axes=1, align_corners=True),
         lambda x: [np.interp(np.linspace(0, LONG - 1, 5001), np.arange(LONG), row) for row in x],
+    ),
+    "jaxops_resize_cross_entropy_v1": ((3, 5, 6), _loss, _unfused_loss),
+    "jaxops_resize_cross_entropy_gradient_v1": (
+        (3, 5, 6),
+        jax.grad(lambda x: _loss(x).sum()),
+        jax.grad(lambda x: _unfused_loss(x).sum()),
+    ),
+    "jaxops_resize_argmax_v1": (
+        (3, 5, 6),
+        lambda x: jaxops.resize_argmax(x, (6, 10)),
+        lambda x: _large(x).argmax(-1),
     ),
     "jaxops_cumsum_v1": (
         (20000,),
@@ -66,7 +94,7 @@ def path_of(target):
 def store(target):
     shape, function, _ = PROGRAMS[target]
     x = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *shape), np.float32)
-    allowed = [jax.export.DisabledSafetyCheck.custom_call(target)]
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(name) for name in PROGRAMS]
     export = jax.export.export(
         jax.jit(function), platforms=["cpu", "cuda"], disabled_checks=allowed
     )
