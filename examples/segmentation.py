@@ -71,7 +71,7 @@ class FeaturePyramid(nn.Module):
 
 
 def pictures(batch: int, side: int, classes: int) -> tuple[jax.Array, jax.Array]:
-    """Noisy patchworks with a colour for each class, and their labels. One patch in ten has none."""
+    """Noisy patchworks with a colour for each class, and labels for nine patches in ten."""
     rng = np.random.default_rng(0)
     patches = rng.integers(0, classes, (batch, 4, 4))
     colours = rng.uniform(-2, 2, (classes, 3))[patches].astype(np.float32)

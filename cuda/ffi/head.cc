@@ -43,6 +43,7 @@ const char* decode(const Resize& call, Integers pixels, Logits* logits) {
   if (!std::all_of(shape.begin(), shape.end(), is_usable) ||
       !std::all_of(pixels.begin(), pixels.end(), is_usable))
     return "every length must lie from 1 to 2**30";
+  if (shape[call.class_axis] > kMaxClasses) return "there must be at most 2**24 classes";
   if (call.weights.element_type() != ffi::F32 ||
       reinterpret_cast<uintptr_t>(call.weights.untyped_data()) % kVectorBytes)
     return "the weights must be float32, and aligned to 16 bytes";

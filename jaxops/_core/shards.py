@@ -1,7 +1,7 @@
 """What an op declares so that it can run shard by shard, whatever the kind of mesh."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import jax
@@ -23,7 +23,8 @@ class Seam:
     # The number of parts must divide it. With ANY_COUNT the axes have one length, and may be cut
     # unevenly, so that the last shards end in padding.
     count: int = ANY_COUNT
-    later_result_axes: tuple[int, ...] = ()  # One for each result after the first.
+    # One for each result after the first.
+    later_result_axes: tuple[int, ...] = field(default=(), kw_only=True)
 
     @property
     def axes(self) -> tuple[int | None, ...]:
@@ -43,9 +44,12 @@ class Cut:
 
 
 class Run(Protocol):
-    """Runs a plan on one device, with the back end that suits the arrays it is given."""
+    """Runs a plan on one device, with the back end that suits the arrays it is given.
 
-    def __call__(self, *arrays: jax.Array, plan: Any) -> Results: ...
+    An op with several results gets their tuple instead.
+    """
+
+    def __call__(self, *arrays: jax.Array, plan: Any) -> jax.Array: ...
 
 
 def _unchanged(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: Any) -> Results:

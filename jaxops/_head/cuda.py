@@ -20,6 +20,7 @@ GRADIENT_TARGET = "jaxops_resize_cross_entropy_gradient_v1"
 ARGMAX_TARGET = "jaxops_resize_argmax_v1"
 # The limits of those calls, which docs/custom_calls.md states.
 MAX_LENGTH = 2**30
+MAX_CLASSES = 2**24
 MAX_STRIDE = 2**27
 MAX_FAN_OUT = 256
 NO_LABEL = 2**31
@@ -30,12 +31,11 @@ def _has_kernel(logits: jax.Array, plan: HeadPlan) -> bool:
     pixels = plan.output_shape(shape)[1:]
     # The kernels walk the first spatial axis, or the batch if there is no other.
     walk = 0 if len(pixels) == 1 else 1 + (plan.class_axis == 1)
-    if any(map(jax.export.is_symbolic_dim, shape[1:])):
-        return False
     return (
         logits.dtype.name in ("float16", "bfloat16", "float32")
         and max(least_size(shape[:1]), *shape[1:], *pixels) <= MAX_LENGTH
         and max(math.prod(shape[walk + 1 :]), math.prod(pixels[1:] or pixels)) <= MAX_STRIDE
+        and shape[plan.class_axis] <= MAX_CLASSES
         and have_room(stored_axes(resize, nearest=False))
         and all(_interpolates(axis.table()) for axis in resize.axes)
     )
@@ -43,8 +43,9 @@ def _has_kernel(logits: jax.Array, plan: HeadPlan) -> bool:
 
 def _interpolates(table: Table) -> bool:
     """Whether each output blends two inputs, and none is skipped."""
-    steps = np.diff(table.starts)
-    return table.width <= 2 and bool((steps <= 1).all() and (table.weights >= 0).all())
+    if table.width > 2 or (np.diff(table.starts) > 1).any():
+        return False
+    return bool((table.weights >= 0).all() and (abs(table.weights.sum(1) - 1) < 1e-7).all())
 
 
 def _has_gradient_kernel(logits: jax.Array, plan: HeadPlan) -> bool:

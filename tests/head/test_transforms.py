@@ -99,7 +99,7 @@ def test_vmap_over_any_operand(kernels):
 
 
 def test_checkpoint_and_the_residual(kernels):
-    """Beside its operands, the loss keeps one float for each pixel, and a checkpoint not even it."""
+    """Beside its operands, the loss keeps one float for each pixel. A checkpoint keeps none."""
 
     def floats_kept(loss):
         kept = jax.tree.leaves(jax.eval_shape(lambda x: jax.vjp(loss, x)[1], LOGITS))

@@ -20,41 +20,47 @@ __device__ inline int slow_argmax(const Pixel& pixel, int classes) {
 }
 
 template <int kCorners>
-__global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
-    argmax(const __grid_constant__ ArgmaxPlan plan) {
-  const Walk<kCorners> walk(plan.logits, plan.tiling, 1);
-  float peaks[kSteps];
-  int winners[kSteps];
+__device__ inline void argmax_of_walk(const ArgmaxPlan& plan, const Walk<kCorners>& walk) {
+  float peaks[kSteps], winners[kSteps];
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) peaks[s] = kTainted, winners[s] = -1;
   const bool irregular = walk.for_chunks([&](int chunk, int count) {
     walk.for_groups(count, [&](int s, int group, const auto& logits) {
-      int index = chunk + group;
+      float index = chunk + group;
 #pragma unroll
       for (const float logit : logits) {
-        if (logit > peaks[s]) peaks[s] = logit, winners[s] = index;
+        // Comparisons and selections share one half-rate unit. A multiply-add does not use it.
+        if (logit > peaks[s]) winners[s] = fma(winners[s], 0.0f, index);
+        peaks[s] = fmaxf(peaks[s], logit);
         ++index;
       }
     });
   });
 
   const auto classes = walk.column_in(plan.classes);
-  unsigned undecided = irregular ? ~0u : 0;
+  int undecided = irregular ? -1 : 0;
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) {
-    if (s < walk.owned()) classes(s) = winners[s];
-    undecided |= unsigned{winners[s] < 0} << s;
+    if (s == walk.owned()) break;
+    undecided |= classes(s) = static_cast<int>(winners[s]);
   }
 #pragma unroll 1
-  for (int s = 0; undecided && s < walk.owned(); ++s, undecided >>= 1) {
-    if (undecided & 1) classes(s) = slow_argmax(walk.pixel(s), plan.logits.classes);
+  for (int s = 0; undecided < 0 && s < walk.owned(); ++s) {
+    if (irregular || classes(s) < 0) classes(s) = slow_argmax(walk.pixel(s), plan.logits.classes);
   }
+}
+
+template <int kCorners>
+__global__ void __launch_bounds__(kForwardThreads, kArgmaxBlocks)
+    argmax(const __grid_constant__ ArgmaxPlan plan) {
+  for (Walk<kCorners> walk(plan.logits, plan.tiling, 1); walk.next();) argmax_of_walk(plan, walk);
 }
 
 cudaError_t run(const ArgmaxProblem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
-  const auto tiling = plan_forward(problem.logits, device, false);
+  const auto tiling =
+      plan_forward(problem.logits, device, {kArgmaxBlocks * kForwardThreads, false});
   if (!tiling) return cudaErrorInvalidValue;
   return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
     return launch(argmax<corners()>, tiling->shape, stream, ArgmaxPlan{problem, *tiling});

@@ -107,8 +107,18 @@ class GradientWalk {
         column_(plan.logits, plan.tiling.stage, region.first_input, place_of(column), kLog2E,
                 group * kGradientGroup),
         first_class_(pinned(region.first_class + group * kGradientGroup)),
+        prefetch_end_(
+            pinned(shared_address(max(0, region.steps - kPrefetchedSteps) * sizeof(GradientStep)))),
         step_at_(pinned(shared_address(0))) {
     pixel_bytes_ = pixel_index(plan.logits, region.tile.image, place_of(column)) * sizeof(float);
+    // Each sector's threads share the three arrays among them.
+    const void* const arrays[] = {plan.labels.data, plan.log_sum_exp, plan.cotangent};
+    const int choice = threadIdx.x % 3;
+    const int64_t ahead = kPrefetchedSteps * pixel_index(plan.logits, 0, {1, 0, 0}) * sizeof(float);
+    prefetched_ = pinned(static_cast<const char*>(choice == 0   ? arrays[0]
+                                                  : choice == 1 ? arrays[1]
+                                                                : arrays[2]) +
+                         ahead);
     load_ahead(0);
   }
 
@@ -123,6 +133,7 @@ class GradientWalk {
       const int label = label_;
       const unsigned hit = bit_of(label, first_class_);
       const float log_sum_exp = log_sum_exp_, cotangent = cotangent_;
+      if (step_at_ < prefetch_end_) prefetch(prefetched_ + pixel_bytes_);
       load_ahead(step.stride);
       float errors[kGradientGroup];
       if (fabsf(log_sum_exp) < kLargeLogit && fabsf(cotangent) < INFINITY) {
@@ -152,22 +163,6 @@ class GradientWalk {
     for (int k = 0; k < kGradientGroup; k += kQuad)
       *reinterpret_cast<Quad*>(own + k) = {low.sums[k], low.sums[k + 1], low.sums[k + 2],
                                            low.sums[k + 3]};
-  }
-
-  // Brings the pixels of a batch of steps to L2. A sector's threads share its steps.
-  __device__ void prefetch_batch(int batch) const {
-    constexpr int kSector = kSectorBytes / sizeof(float);
-    const int first = batch * plan_.tiling.batch_steps;
-    const int end = min(first + plan_.tiling.batch_steps, region_.steps);
-    const int stride = pixel_index(plan_.logits, 0, {1, 0, 0});
-    const int now = min(step(), region_.steps - 1);
-#pragma unroll 1
-    for (int s = first + threadIdx.x % kSector; s < end; s += kSector) {
-      const int64_t pixel = pixel_bytes_ / 4 + int64_t{s - now} * stride;
-      prefetch(plan_.labels.data + pixel);
-      prefetch(plan_.log_sum_exp + pixel);
-      prefetch(plan_.cotangent + pixel);
-    }
   }
 
  private:
@@ -212,7 +207,8 @@ class GradientWalk {
   const GradientPlan& plan_;
   const Region& region_;
   const Column<kCorners> column_;
-  const uint32_t first_class_;
+  const uint32_t first_class_, prefetch_end_;
+  const char* prefetched_;
   uint32_t step_at_;
   // Of the next step's pixel.
   int64_t pixel_bytes_;
@@ -292,18 +288,19 @@ __global__ void __launch_bounds__(kGradientThreads, kGradientBlocks)
   const int64_t origin = region.first_class * logits.class_stride +
                          input_offset(logits, region.tile.image,
                                       {0, region.first_input.middle, region.first_input.across});
-  walk.prefetch_batch(0);
 #pragma unroll 1
-  for (int first = region.first_input.walk - 1, batch = 1; first < end;
-       first += kGradientLayers, ++batch) {
+  for (int first = region.first_input.walk - 1;; first += kGradientLayers) {
     // A pixel that taps a NaN or an infinity takes the slow path. The others need it finite.
+    const auto clean = [](float logit) { return fminf(fmaxf(logit, kMasked), -kMasked); };
     load_stage<kGradientBundle>(logits, stage, origin + first_staged(first) * logits.walk.stride,
-                                region.classes,
-                                [](float logit) { return fminf(fmaxf(logit, kMasked), -kMasked); });
+                                first < end ? region.classes : 0, clean, [&] {
+                                  if (first > region.tile.first.walk)
+                                    gather(plan, region, first - kGradientLayers);
+                                });
+    if (first >= end) break;
     prefetch_stage<kGradientBundle>(
         logits, stage, origin + first_staged(first + kGradientLayers) * logits.walk.stride,
         region.classes);
-    if (group == 0) walk.prefetch_batch(batch);
     __syncthreads();
     const auto cross = [&](int slot, Layer& low, Layer& high) {
       const int staged = min(first + slot + 1 - first_staged(first), stage.inputs.walk - 1);
@@ -316,7 +313,6 @@ __global__ void __launch_bounds__(kGradientThreads, kGradientBlocks)
       cross(slot + 1, odd, even);
     }
     __syncthreads();
-    gather(plan, region, first);
   }
 }
 

@@ -1,5 +1,5 @@
-// The cross entropy of each pixel. Logits are scaled to base 2, so that a class costs a pixel two
-// multiply-adds, one exponential and one addition.
+// The cross entropy of each pixel. Logits are scaled to base 2, so that a class costs a pixel one
+// multiply-add, one exponential and one addition.
 //
 // Most logits can be exponentiated as they are, which spares the search for their maximum. A tile
 // with a sum that leaves the range sums again, with a running maximum.
@@ -90,11 +90,9 @@ __device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners>& wal
 }
 
 template <int kCorners>
-__global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
-    cross_entropy(const __grid_constant__ LossPlan plan) {
+__device__ inline void loss_of_walk(const LossPlan& plan, const Walk<kCorners>& walk) {
   const Stage& stage = plan.tiling.stage;
   const float smoothing = plan.labels.smoothing, label_share = 1 - smoothing;
-  const Walk<kCorners> walk(plan.logits, plan.tiling, kLog2E);
   const auto label_of = walk.column_in(plan.labels.data);
   int labels[kSteps];
   float sums[kSteps] = {}, targets[kSteps] = {};
@@ -140,10 +138,18 @@ __global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
   if (__syncthreads_or(unfinished)) sum_again(plan, walk, unfinished);
 }
 
+template <int kCorners>
+__global__ void __launch_bounds__(kForwardThreads, kLossBlocks)
+    cross_entropy(const __grid_constant__ LossPlan plan) {
+  for (Walk<kCorners> walk(plan.logits, plan.tiling, kLog2E); walk.next();)
+    loss_of_walk(plan, walk);
+}
+
 cudaError_t run(const LossProblem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
-  const auto tiling = plan_forward(problem.logits, device, problem.labels.smoothing != 0);
+  const auto tiling = plan_forward(problem.logits, device,
+                                   {kLossBlocks * kForwardThreads, problem.labels.smoothing != 0});
   if (!tiling) return cudaErrorInvalidValue;
   return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
     return launch(cross_entropy<corners()>, tiling->shape, stream, LossPlan{problem, *tiling});

@@ -69,12 +69,13 @@ struct Fastest {
   }
 };
 
-std::optional<Tiling> forward_tiling(const Logits& logits, bool keeps_means, int middle,
-                                     int most_threads) {
+std::optional<Tiling> forward_tiling(const Logits& logits, ForwardNeeds needs, int walks,
+                                     int middle, int most_threads) {
   const Extent pixels{logits.walk.taps.outputs, logits.middle.taps.outputs,
                       logits.across.taps.outputs};
   Tiling t{};
-  t.tile = {kSteps, middle, static_cast<int>(even_part(pixels.across, most_threads / middle))};
+  t.tile = {walks * kSteps, middle,
+            static_cast<int>(even_part(pixels.across, most_threads / middle))};
   t.across_columns = FastDivisor(t.tile.across);
   t.shape.threads = round_up(t.tile.middle * t.tile.across, kWarp);
   const Extent inputs{logits.walk.taps.span(kSteps), logits.middle.taps.span(t.tile.middle),
@@ -82,15 +83,15 @@ std::optional<Tiling> forward_tiling(const Logits& logits, bool keeps_means, int
   if (volume(inputs) > kMaxSharedBytes) return std::nullopt;
 
   // Each input also takes a float for its offset, and up to a quad of padding.
-  const int floats = kForwardBytesPerThread * t.shape.threads / sizeof(float) / volume(inputs);
-  const int groups = std::max(1, (floats - 1 - kQuad) / kForwardGroup);
-  const int chunk =
-      std::min(even_part(ceil_div(logits.classes, kForwardGroup), groups) * kForwardGroup,
-               round_up(logits.classes, kQuad));
+  const int bytes = kForwardBytes / needs.resident_threads * t.shape.threads;
+  const int floats = bytes / sizeof(float) / round_up(volume(inputs), kForwardBundle);
+  const int groups = std::max(1, (floats - 1 - kQuad) / (2 * kQuad));
+  const int chunk = std::min(even_part(ceil_div(logits.classes, 2 * kQuad), groups) * 2 * kQuad,
+                             round_up(logits.classes, kQuad));
   Allocator shared;
-  shared.take(kSteps * sizeof(Step));
+  shared.take(t.tile.walk * sizeof(Step));
   t.stage =
-      plan_stage(logits, inputs, chunk, pitch_for(chunk + keeps_means), kForwardBundle, &shared);
+      plan_stage(logits, inputs, chunk, pitch_for(chunk + needs.means), kForwardBundle, &shared);
   t.shape.shared_bytes = shared.take(0);
   if (!cover(logits.batch, pixels, 1, &t)) return std::nullopt;
   return t;
@@ -99,8 +100,9 @@ std::optional<Tiling> forward_tiling(const Logits& logits, bool keeps_means, int
 double forward_instructions(const Logits& logits, const Tiling& t) {
   const double chunks = ceil_div(logits.classes, t.stage.classes);
   const double rounds = ceil_div(t.stage.bundles * t.stage.classes, t.shape.threads);
-  const double walk = kSteps * (8.0 * logits.classes + 70);
-  return t.shape.threads * (walk + chunks * (rounds * kForwardBundle * 16 + 100));
+  const double walk =
+      kSteps * (7.0 * logits.classes + 40) + chunks * (rounds * kForwardBundle * 16 + 100);
+  return t.shape.threads * (800 + t.tile.walk / kSteps * walk);
 }
 
 // For a tile of `middle` inputs along that axis, which walks the whole of its own.
@@ -124,8 +126,6 @@ std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTili
   const Taps &walk = logits.walk.taps, &middle = logits.middle.taps, &across = logits.across.taps;
   t.tile.walk = even_part(walk.inputs, layers);
   t.pixels.walk = logits.walk.transposed.span(t.tile.walk);
-  t.batch_steps = std::min<int64_t>(t.pixels.walk,
-                                    ceil_div(int64_t{kGradientLayers} * walk.outputs, walk.inputs));
   const int chunk = groups * kGradientGroup;
   t.quads = FastDivisor(chunk / kQuad);
   const Extent staged{std::min(kGradientLayers, walk.inputs), middle.span(t.pixels.middle),
@@ -161,15 +161,17 @@ double gradient_instructions(const Logits& logits, const GradientTiling& t) {
 }  // namespace
 
 std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
-                                   bool keeps_means) {
+                                   ForwardNeeds needs) {
   Fastest<Tiling> best;
-  for (int threads = kWarp; threads <= kForwardThreads; threads += kWarp) {
+  for (int threads = 2 * kWarp; threads <= kForwardThreads; threads += kWarp) {
     for (int middle = 1; middle <= kWarp / 2 && middle / 2 < logits.middle.taps.outputs;
          middle *= 2) {
-      const auto t = forward_tiling(logits, keeps_means, middle, threads);
-      if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
-      best.offer(*t, time_of(t->shape, forward_instructions(logits, *t),
-                             kForwardBlocks * kForwardThreads, device));
+      for (const int walks : {1, 2, 4, 8}) {
+        const auto t = forward_tiling(logits, needs, walks, middle, threads);
+        if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
+        best.offer(*t, time_of(t->shape, forward_instructions(logits, *t), needs.resident_threads,
+                               device));
+      }
     }
   }
   return best.tiling;

@@ -26,10 +26,11 @@ struct Extent {
   int walk, middle, across;
 };
 
-// A pixel's taps along the walk.
+// A pixel's two layers. Told apart by parity, a new one replaces an old one in its registers.
 struct alignas(kVectorBytes) Step {
-  float weights[kMaxTaps];
-  int layers[kMaxTaps];  // As bytes into the stage.
+  float odd_weight;
+  int even, odd;    // As bytes into the stage.
+  int first_layer;  // Of that stage.
 };
 
 struct alignas(kVectorBytes) GradientStep {
@@ -72,13 +73,16 @@ struct Tiling {
 struct GradientTiling : Tiling {
   Extent pixels;  // That a tile's inputs feed.
   FastDivisor columns, quads;
-  int batch_steps;  // That kGradientLayers layers have, on average.
   int owned_at, middle_weights_at, across_weights_at, sums_at;
 };
 
-// With `keeps_means`, each staged input has room for one more float after its classes.
+struct ForwardNeeds {
+  int resident_threads;  // What the kernel's registers allow on a multiprocessor.
+  bool means;            // One more float after the classes of each staged input.
+};
+
 std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
-                                   bool keeps_means);
+                                   ForwardNeeds needs);
 std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device);
 
 // The inputs that a column has in each layer.

@@ -16,6 +16,8 @@ using resize::Taps;
 constexpr int kMaxTaps = 2;
 // Of any axis, so that a tile can reach past its end.
 constexpr int kMaxLength = 1 << 30;
+// The argmax counts them in a float.
+constexpr int kMaxClasses = 1 << 24;
 // Along the walk, of the logits and the pixels, so that offsets within a tile fit 32 bits.
 constexpr int kMaxStride = 1 << 27;
 

@@ -65,35 +65,48 @@ __device__ inline void prefetch_stage(const Logits& logits, const Stage& stage, 
 }
 
 // Stages clean(logit) for `count` classes from the logit at `first` on, and masks the rest of
-// their last quad.
-template <int kBundle, class Clean>
+// their last quad. Each thread calls meanwhile() once, while its first loads are in flight.
+template <int kBundle, class Clean, class Meanwhile>
 __device__ inline void load_stage(const Logits& logits, const Stage& stage, int64_t first,
-                                  int count, Clean clean) {
-  const int apart = stage.bundles * stage.pitch;
+                                  int count, Clean clean, Meanwhile meanwhile) {
+  const int items = stage.bundles * stage.classes;
+  int i = threadIdx.x;
 #pragma unroll 1
-  for (int i = threadIdx.x; i < stage.bundles * stage.classes; i += blockDim.x) {
+  do {
     const auto [slow, fast] = stage.dense.divide(i);
-    const int c = stage.classes_are_dense ? fast : slow;
+    const int c = i >= items ? stage.classes : stage.classes_are_dense ? fast : slow;
     const int bundle = stage.classes_are_dense ? slow : fast;
-    if (c >= count + kQuad - 1) continue;
-    float values[kBundle];
-#pragma unroll
-    for (float& value : values) value = kMasked;
+    uint32_t words[kBundle];
     if (c < count) {
-      const auto offsets = in_shared<Pack<uint32_t, kBundle>>(stage.offsets_at)[bundle];
+      const auto* const offsets =
+          in_shared<Pack<uint32_t, kQuad>>(stage.offsets_at) + bundle * (kBundle / kQuad);
+      const auto load = [&](auto* data) {
+        const auto* const source = pinned(data + first + c * logits.class_stride);
+#pragma unroll
+        for (int k = 0; k < kBundle; k += kQuad) {
+          const Pack<uint32_t, kQuad> quad = offsets[k / kQuad];
+#pragma unroll
+          for (int j = 0; j < kQuad; ++j) words[k + j] = __ldg(element_at(source, quad.at[j]));
+        }
+      };
+      logits.element == Element::kFloat32 ? load(static_cast<const uint32_t*>(logits.data))
+                                          : load(static_cast<const uint16_t*>(logits.data));
+    }
+    if (i < blockDim.x) meanwhile();
+    float* const target = in_shared<float>(stage.values_at) + bundle * stage.pitch + c;
+    const int apart = stage.bundles * stage.pitch;
+    if (c < count) {
       with_element(logits.element, [&](auto type) {
         using T = typename decltype(type)::type;
-        const T* const source =
-            pinned(static_cast<const T*>(logits.data) + first + c * logits.class_stride);
 #pragma unroll
         for (int k = 0; k < kBundle; ++k)
-          values[k] = static_cast<float>(load_pack<1>(element_at(source, offsets.at[k])).at[0]);
+          target[k * apart] = clean(static_cast<float>(bit_cast<T>(Bits<sizeof(T)>(words[k]))));
       });
-    }
-    float* const target = in_shared<float>(stage.values_at) + bundle * stage.pitch + c;
+    } else if (c < ((count + kQuad - 1) & -kQuad)) {
 #pragma unroll
-    for (int k = 0; k < kBundle; ++k) target[k * apart] = clean(values[k]);
-  }
+      for (int k = 0; k < kBundle; ++k) target[k * apart] = kMasked;
+    }
+  } while ((i += blockDim.x) < items);
 }
 
 // The taps that a column of pixels has in every layer.

@@ -5,27 +5,38 @@
 
 namespace jaxops::head {
 
-// The steps are unrolled, so that what a caller keeps for each stays in registers.
+// The steps are unrolled, so that what a caller keeps for each stays in registers. A block takes a
+// few walks in a row, down the same columns.
 template <int kCorners>
 class Walk {
  public:
+  // All logits are multiplied by `scale`.
   __device__ Walk(const Logits& logits, const Tiling& tiling, float scale)
       : logits_(logits),
         stage_(tiling.stage),
         tile_(tile_of(tiling)),
-        origin_{first_input(logits.walk.taps, tile_.first.walk, stage_.inputs.walk),
-                first_input(logits.middle.taps, tile_.first.middle, stage_.inputs.middle),
+        origin_{0, first_input(logits.middle.taps, tile_.first.middle, stage_.inputs.middle),
                 first_input(logits.across.taps, tile_.first.across, stage_.inputs.across)},
         place_(place_of(tiling)),
         column_(logits, stage_, origin_, place_.at, scale),
-        steps_(min(kSteps, logits.walk.taps.outputs - tile_.first.walk)) {
-    if (threadIdx.x < kSteps) list_step(threadIdx.x);
+        end_(min(tile_.first.walk + tiling.tile.walk, logits.walk.taps.outputs)) {
+#pragma unroll 1
+    for (int s = threadIdx.x; s < tiling.tile.walk; s += blockDim.x) list_step(s);
     list_inputs<kForwardBundle>(logits, stage_);
+  }
+
+  // Moves on to the block's next walk, or its first. The whole block must call it.
+  __device__ bool next() {
+    place_.at.walk += kSteps;
+    if (place_.at.walk >= end_) return false;
     __syncthreads();
+    steps_ = min(kSteps, end_ - place_.at.walk);
+    steps_at_ = from_lane(shared_address((place_.at.walk - tile_.first.walk) * sizeof(Step)), 0);
     const int lane = threadIdx.x % kWarp;
-    const Step now = step(min(lane, kSteps - 1)), before = step(max(0, min(lane, kSteps) - 1));
-    odd_turns_ = lanes_where(now.layers[1] != before.layers[1]);
-    turns_ = odd_turns_ | lanes_where(now.layers[0] != before.layers[0]) | 1u << steps_;
+    const Step now = step(min(lane, kSteps - 1)), before = step(within(lane - 1, kSteps));
+    odd_turns_ = lanes_where(now.odd != before.odd);
+    even_turns_ = lanes_where(now.even != before.even) | 1u << steps_;
+    return true;
   }
 
   // How many of its pixels the thread writes.
@@ -45,10 +56,13 @@ class Walk {
   }
 
   // Stages each chunk of classes and calls visit(first class, count). The whole block must call
-  // it. True if the tile had logits that only `Pixel` can handle.
+  // it. True if the stage met a NaN or a huge logit, which only `Pixel` can handle.
   template <class Visit>
   __device__ bool for_chunks(Visit visit) const {
-    const int64_t origin = input_offset(logits_, tile_.image, origin_);
+    const auto offset_of = [&](int s, int first_class) {
+      const Extent origin{step(s).first_layer, origin_.middle, origin_.across};
+      return input_offset(logits_, tile_.image, origin) + first_class * logits_.class_stride;
+    };
     int irregular = 0;
     const auto clean = [&](float logit) {
       if (!(logit < -kMasked)) irregular = 1;
@@ -56,12 +70,12 @@ class Walk {
     };
 #pragma unroll 1
     for (int first = 0; first < logits_.classes; first += stage_.classes) {
-      const int count = min(stage_.classes, logits_.classes - first), next = first + count;
+      const int count = min(stage_.classes, logits_.classes - first);
       if (first) __syncthreads();
-      load_stage<kForwardBundle>(logits_, stage_, origin + first * logits_.class_stride, count,
-                                 clean);
-      if (next < logits_.classes) {
-        prefetch_stage<kForwardBundle>(logits_, stage_, origin + next * logits_.class_stride,
+      load_stage<kForwardBundle>(logits_, stage_, offset_of(0, first), count, clean, [] {});
+      const int next = first + count < logits_.classes ? first + count : 0;
+      if (next || place_.at.walk + kSteps < end_) {
+        prefetch_stage<kForwardBundle>(logits_, stage_, offset_of(next ? 0 : kSteps, next),
                                        min(stage_.classes, logits_.classes - next));
       }
       irregular = __syncthreads_or(irregular);
@@ -75,10 +89,8 @@ class Walk {
   __device__ void for_groups(int count, Visit visit) const {
     int first = 0;
 #pragma unroll 1
-    for (; first + kForwardGroup - kQuad < count; first += kForwardGroup)
-      walk_group<kForwardGroup>(first, visit);
-#pragma unroll 1
-    for (; first < count; first += kQuad) walk_group<kQuad>(first, visit);
+    for (; first + kQuad < count; first += 2 * kQuad) walk_group<2 * kQuad>(first, visit);
+    if (first < count) walk_group<kQuad>(first, visit);
   }
 
   // The same values, to the bit, for any one step.
@@ -86,14 +98,15 @@ class Walk {
   __device__ void read(int s, int first, float (&logits)[N]) const {
     const Step at = step(s);
     float even[N], odd[N];
-    column_.read(at.layers[0] + first * sizeof(float), even);
-    column_.read(at.layers[1] + first * sizeof(float), odd);
-    blend(at, even, odd, logits);
+    column_.read(at.even + first * sizeof(float), even);
+    column_.read(at.odd + first * sizeof(float), odd);
+#pragma unroll
+    for (int k = 0; k < N; ++k) logits[k] = fma(at.odd_weight, odd[k] - even[k], even[k]);
   }
 
  private:
   struct Place {
-    Extent at;
+    Extent at;  // Of the walk's first pixel.
     bool is_owner;
   };
 
@@ -102,52 +115,48 @@ class Walk {
     const auto [row, column] = tiling.across_columns.divide(threadIdx.x);
     const int rows = min(tiling.tile.middle, logits_.middle.taps.outputs - tile_.first.middle);
     const int columns = logits_.across.taps.outputs - tile_.first.across;
-    return {{tile_.first.walk, tile_.first.middle + min(row, rows - 1),
+    return {{tile_.first.walk - kSteps, tile_.first.middle + min(row, rows - 1),
              tile_.first.across + min(column, columns - 1)},
             row < rows && column < columns};
   }
 
   __device__ Step step(int s) const { return at_shared<const Step>(steps_at_)[s]; }
 
-  // A step lists its even layer first. A new layer then replaces the old one in its registers.
   __device__ void list_step(int s) const {
-    const Pair pair = pair_of(logits_.walk.taps, tile_.first.walk + min(s, steps_ - 1));
-    Step* const step = in_shared<Step>(0) + s;
-#pragma unroll
-    for (int tap = 0; tap < kMaxTaps; ++tap) {
-      const int layer = pair.start - origin_.walk + tap;
-      step->weights[layer & 1] = pair.weights[tap];
-      step->layers[layer & 1] = within(layer, stage_.inputs.walk) * stage_.layer_bytes;
-    }
-  }
-
-  template <int N>
-  __device__ static void blend(const Step& at, const float (&even)[N], const float (&odd)[N],
-                               float (&logits)[N]) {
-#pragma unroll
-    for (int k = 0; k < N; ++k) logits[k] = fma(at.weights[1], odd[k], at.weights[0] * even[k]);
+    const Taps& taps = logits_.walk.taps;
+    const int first =
+        first_input(taps, min(tile_.first.walk + s - s % kSteps, end_ - 1), stage_.inputs.walk);
+    const Pair pair = pair_of(taps, min(tile_.first.walk + s, end_ - 1));
+    const int layer = pair.start - first, is_odd = layer & 1;
+    const int even = within(layer + is_odd, stage_.inputs.walk) * stage_.layer_bytes;
+    const int odd = within(layer + 1 - is_odd, stage_.inputs.walk) * stage_.layer_bytes;
+    const float odd_weight = is_odd ? pair.weights[0] : pair.weights[1];
+    // An even layer without weight would cancel, and round the odd one away if it is masked.
+    in_shared<Step>(0)[s] =
+        odd_weight == 1 ? Step{0, odd, odd, first} : Step{odd_weight, even, odd, first};
   }
 
   template <int N, class Visit>
   __device__ void walk_group(int first, Visit visit) const {
     const int bytes = first * sizeof(float);
     // Unpinned, each of their bits would keep a register.
-    const unsigned turns = pinned(turns_), odd_turns = pinned(odd_turns_);
-    float even[N], odd[N], logits[N];
-    column_.read(step(0).layers[0] + bytes, even);
-    column_.read(step(0).layers[1] + bytes, odd);
+    const unsigned even_turns = pinned(even_turns_), odd_turns = pinned(odd_turns_);
+    const unsigned turns = pinned(even_turns | odd_turns);
+    float even[N], odd[N], rise[N], logits[N];
 #pragma unroll
     for (int s = 0; s < kSteps; ++s) {
       const Step at = step(s);
-      if (s && turns >> s & 1) {
-        if (odd_turns >> s & 1) {
-          column_.read(at.layers[1] + bytes, odd);
-        } else {
-          if (s == steps_) break;
-          column_.read(at.layers[0] + bytes, even);
+      if (!s || turns >> s & 1) {
+        if (!s || even_turns >> s & 1) {
+          if (s && s == steps_) break;
+          column_.read(at.even + bytes, even);
         }
+        if (!s || odd_turns >> s & 1) column_.read(at.odd + bytes, odd);
+#pragma unroll
+        for (int k = 0; k < N; ++k) rise[k] = odd[k] - even[k];
       }
-      blend(at, even, odd, logits);
+#pragma unroll
+      for (int k = 0; k < N; ++k) logits[k] = fma(at.odd_weight, rise[k], even[k]);
       visit(s, first, logits);
     }
   }
@@ -156,12 +165,13 @@ class Walk {
   const Stage& stage_;
   const Tile tile_;
   const Extent origin_;
-  const Place place_;
+  Place place_;
   const Column<kCorners> column_;
-  const int steps_;
-  const uint32_t steps_at_ = from_lane(shared_address(0), 0);
-  // A bit for each step that enters a new layer, and one for the end of the walk.
-  unsigned turns_, odd_turns_;
+  const int end_;
+  int steps_;
+  uint32_t steps_at_;
+  // A bit for each step that changes that layer. The end of the walk counts as an even turn.
+  unsigned even_turns_, odd_turns_;
 };
 
 }  // namespace jaxops::head
