@@ -97,7 +97,9 @@ template <class Problem>
 ffi::Error launch_for(const Errors& errors, const Resize& call, Integers pixels, Problem problem,
                       cudaStream_t stream) {
   if (const char* fault = decode(call, pixels, &problem.logits)) return errors.invalid(fault);
-  const cudaError_t error = run(problem, stream);
+  DeviceLimits device;
+  if (cudaError_t error = query_device(&device)) return errors.of_launch(error);
+  const cudaError_t error = run(problem, device, stream);
   if (error == cudaErrorInvalidValue) return errors.invalid("no tile can hold these tables");
   return errors.of_launch(error);
 }

@@ -37,7 +37,7 @@ def _has_kernel(logits: jax.Array, plan: HeadPlan) -> bool:
         and max(math.prod(shape[walk + 1 :]), math.prod(pixels[1:] or pixels)) <= MAX_STRIDE
         and shape[plan.class_axis] <= MAX_CLASSES
         and have_room(stored_axes(resize, nearest=False))
-        and all(_interpolates(axis.table()) for axis in resize.axes)
+        and all(axis.outputs >= axis.inputs and _interpolates(axis.table()) for axis in resize.axes)
     )
 
 

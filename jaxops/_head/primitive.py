@@ -122,7 +122,9 @@ def _unfused(
         return y
 
     count = logits.shape[axis]
-    classes = jnp.arange(count, dtype=np.int32).reshape([-1 if a == axis else 1 for a in range(logits.ndim)])
+    classes = jnp.arange(count, dtype=np.int32).reshape(
+        [-1 if a == axis else 1 for a in range(logits.ndim)]
+    )
     labels, plan = sharding.as_int32(jnp.expand_dims(whole(labels), axis), count, plan)
     errors = errors_of(jax.nn.softmax(large(logits), axis), classes, labels, count, plan)
     if primitive is tangent_p:

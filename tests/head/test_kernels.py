@@ -3,6 +3,8 @@
 import jax
 import pytest
 
+import jaxops
+from tests import emulator
 from tests.head.reference import check, operands, ours
 
 FIRST = {"class_axis": 1}
@@ -20,7 +22,7 @@ CASES = {
     "one input": ((3, 1, 1, 4), (17, 5), "float32", {}),
     "one element": ((1, 1, 1, 1), (1, 1), "float32", {}),
     "4096 classes": ((1, 2, 2, 4096), (3, 4), "bfloat16", {"label_smoothing": 0.1}),
-    "widest fan-out": ((1, 3, 3, 2), (384, 384), "float32", {}),
+    "widest fan-out": ((1, 3, 3, 2), (257, 257), "float32", CORNERS),
     "nearest": ((2, 5, 6, 7), (13, 19), "float32", {"method": "nearest"}),
     "classes in the middle": ((2, 5, 7, 6), (13, 19), "float32", {"class_axis": 2}),
     "lines": ((19, 40, 7), (300,), "float32", {}),
@@ -49,3 +51,20 @@ def test_tile_edges(kernels, case):
         "jaxops_resize_argmax_v1",
     }
     check(kernels, arrays, ignore_index=1, **options)
+
+
+def test_every_instantiation_runs(emulated):
+    ran = set()
+    for case in ("4x", "2x volume"):
+        logits, labels, _ = operands(*CASES[case][:3])
+
+        def loss(x, labels=labels):
+            return jaxops.resize_cross_entropy(x, labels, backend="cuda").sum()
+
+        def argmax(x, labels=labels):
+            return jaxops.resize_argmax(x, labels.shape[1:], backend="cuda")
+
+        for function in (loss, jax.grad(loss), argmax):
+            emulated(function, logits)
+            ran.add(emulator.last_kernel())
+    assert ran == emulator.kernel_templates("head")

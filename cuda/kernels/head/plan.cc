@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <climits>
-#include <cmath>
+#include <vector>
+
+#include "common/remembered.h"
 
 namespace jaxops::head {
 namespace {
@@ -19,6 +21,11 @@ struct Allocator {
 };
 
 int64_t volume(const Extent& e) { return int64_t{e.walk} * e.middle * e.across; }
+
+// `Taps::span` is a bound, which can be loose even for one input of the widest fan-out.
+int pixels_fed(const Axis& axis, int inputs) {
+  return inputs == 1 ? axis.transposed.width : axis.transposed.span(inputs);
+}
 
 Stage plan_stage(const Logits& logits, Extent inputs, int classes, int pitch, int bundle,
                  Allocator* shared) {
@@ -109,12 +116,12 @@ double forward_instructions(const Logits& logits, const Tiling& t) {
 std::optional<GradientTiling> gradient_columns(const Logits& logits, int middle, int groups,
                                                int most_threads) {
   GradientTiling t{};
-  t.pixels.middle = logits.middle.transposed.span(middle);
-  const int across =
-      logits.across.transposed.outputs_within(most_threads / groups / t.pixels.middle);
-  if (across < 1) return std::nullopt;
+  t.pixels.middle = pixels_fed(logits.middle, middle);
+  const int room = most_threads / groups / t.pixels.middle;
+  if (room < logits.across.transposed.width) return std::nullopt;
+  const int across = std::max(1, logits.across.transposed.outputs_within(room));
   t.tile = {0, middle, static_cast<int>(even_part(logits.across.taps.inputs, across))};
-  t.pixels.across = logits.across.transposed.span(t.tile.across);
+  t.pixels.across = pixels_fed(logits.across, t.tile.across);
   t.across_columns = FastDivisor(t.pixels.across);
   t.columns = FastDivisor(t.pixels.middle * t.pixels.across);
   t.shape.threads = round_up(t.columns.value() * groups, kWarp);
@@ -125,7 +132,7 @@ std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTili
                                               int layers) {
   const Taps &walk = logits.walk.taps, &middle = logits.middle.taps, &across = logits.across.taps;
   t.tile.walk = even_part(walk.inputs, layers);
-  t.pixels.walk = logits.walk.transposed.span(t.tile.walk);
+  t.pixels.walk = pixels_fed(logits.walk, t.tile.walk);
   const int chunk = groups * kGradientGroup;
   t.quads = FastDivisor(chunk / kQuad);
   const Extent staged{std::min(kGradientLayers, walk.inputs), middle.span(t.pixels.middle),
@@ -158,10 +165,8 @@ double gradient_instructions(const Logits& logits, const GradientTiling& t) {
          (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage + gather / 2));
 }
 
-}  // namespace
-
-std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
-                                   ForwardNeeds needs) {
+std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& device,
+                                     ForwardNeeds needs) {
   Fastest<Tiling> best;
   for (int threads = 2 * kWarp; threads <= kForwardThreads; threads += kWarp) {
     for (int middle = 1; middle <= kWarp / 2 && middle / 2 < logits.middle.taps.outputs;
@@ -177,7 +182,7 @@ std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& dev
   return best.tiling;
 }
 
-std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device) {
+std::optional<GradientTiling> search_gradient(const Logits& logits, const DeviceLimits& device) {
   Fastest<GradientTiling> best;
   const int longest = std::max(1, logits.walk.transposed.outputs_within(kGradientSteps));
   for (int threads = 2 * kWarp; threads <= kGradientThreads; threads += kWarp) {
@@ -195,6 +200,31 @@ std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLi
     }
   }
   return best.tiling;
+}
+
+// All that a search depends on.
+std::vector<int64_t> key_of(const Logits& logits, const DeviceLimits& device) {
+  std::vector<int64_t> key{logits.batch, logits.classes,
+                           logits.class_stride <= logits.across.stride, device.multiprocessors,
+                           device.shared_bytes};
+  for (const Axis* axis : {&logits.walk, &logits.middle, &logits.across}) {
+    for (const Taps* t : {&axis->taps, &axis->transposed})
+      key.insert(key.end(), {t->inputs, t->width, t->step, t->period.value(), t->lead});
+  }
+  return key;
+}
+
+}  // namespace
+
+std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
+                                   ForwardNeeds needs) {
+  std::vector<int64_t> key = key_of(logits, device);
+  key.insert(key.end(), {needs.resident_threads, needs.means});
+  return remembered(std::move(key), [&] { return search_forward(logits, device, needs); });
+}
+
+std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device) {
+  return remembered(key_of(logits, device), [&] { return search_gradient(logits, device); });
 }
 
 }  // namespace jaxops::head

@@ -85,7 +85,4 @@ std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& dev
                                    ForwardNeeds needs);
 std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device);
 
-// The inputs that a column has in each layer.
-inline int corners_of(const Logits& logits) { return logits.middle.taps.width > 1 ? 4 : 2; }
-
 }  // namespace jaxops::head

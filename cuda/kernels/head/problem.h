@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "common/device_limits.h"
 #include "kernels/resize/shared/epilogue.h"
 #include "kernels/resize/shared/taps.h"
 
@@ -67,8 +68,8 @@ struct ArgmaxProblem {
 };
 
 // Each returns cudaErrorInvalidValue if no tile can hold the taps.
-cudaError_t run(const LossProblem& problem, cudaStream_t stream);
-cudaError_t run(const GradientProblem& problem, cudaStream_t stream);
-cudaError_t run(const ArgmaxProblem& problem, cudaStream_t stream);
+cudaError_t run(const LossProblem& problem, const DeviceLimits& device, cudaStream_t stream);
+cudaError_t run(const GradientProblem& problem, const DeviceLimits& device, cudaStream_t stream);
+cudaError_t run(const ArgmaxProblem& problem, const DeviceLimits& device, cudaStream_t stream);
 
 }  // namespace jaxops::head

@@ -1,4 +1,6 @@
 // The first class with the largest logit, for each pixel.
+#pragma once
+
 #include "kernels/head/walk.cuh"
 
 namespace jaxops::head {
@@ -54,17 +56,6 @@ template <int kCorners>
 __global__ void __launch_bounds__(kForwardThreads, kArgmaxBlocks)
     argmax(const __grid_constant__ ArgmaxPlan plan) {
   for (Walk<kCorners> walk(plan.logits, plan.tiling, 1); walk.next();) argmax_of_walk(plan, walk);
-}
-
-cudaError_t run(const ArgmaxProblem& problem, cudaStream_t stream) {
-  DeviceLimits device;
-  if (cudaError_t error = query_device(&device)) return error;
-  const auto tiling =
-      plan_forward(problem.logits, device, {kArgmaxBlocks * kForwardThreads, false});
-  if (!tiling) return cudaErrorInvalidValue;
-  return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
-    return launch(argmax<corners()>, tiling->shape, stream, ArgmaxPlan{problem, *tiling});
-  });
 }
 
 }  // namespace jaxops::head

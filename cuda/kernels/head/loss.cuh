@@ -3,6 +3,8 @@
 //
 // Most logits can be exponentiated as they are, which spares the search for their maximum. A tile
 // with a sum that leaves the range sums again, with a running maximum.
+#pragma once
+
 #include <cfloat>
 
 #include "kernels/head/walk.cuh"
@@ -143,17 +145,6 @@ __global__ void __launch_bounds__(kForwardThreads, kLossBlocks)
     cross_entropy(const __grid_constant__ LossPlan plan) {
   for (Walk<kCorners> walk(plan.logits, plan.tiling, kLog2E); walk.next();)
     loss_of_walk(plan, walk);
-}
-
-cudaError_t run(const LossProblem& problem, cudaStream_t stream) {
-  DeviceLimits device;
-  if (cudaError_t error = query_device(&device)) return error;
-  const auto tiling = plan_forward(problem.logits, device,
-                                   {kLossBlocks * kForwardThreads, problem.labels.smoothing != 0});
-  if (!tiling) return cudaErrorInvalidValue;
-  return with_constant<2, 4>(corners_of(problem.logits), [&](auto corners) {
-    return launch(cross_entropy<corners()>, tiling->shape, stream, LossPlan{problem, *tiling});
-  });
 }
 
 }  // namespace jaxops::head
