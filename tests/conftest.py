@@ -51,6 +51,9 @@ SLOW_TO_INTERPRET = {
     "test_samples",
     "test_sums_are_rounded_once",
     "test_thumbnails_of_narrow_types",
+    "test_huge_logits_keep_their_probabilities",
+    "test_jvp_is_the_transpose_of_the_gradient",
+    "test_loss_gradient_and_argmax",
 }
 
 

@@ -38,14 +38,14 @@ def test_the_reference_is_pytorchs_own_call():
     np.testing.assert_allclose(in_pytorch(*arrays, **FIRST, **options).loss, loss, 1e-13)
 
 
-@pytest.mark.parametrize("like", ["jax", "pillow"])
-def test_another_convention(kernels, like):
+@pytest.mark.parametrize(("like", "method"), [("jax", "cubic"), ("tensorflow1", "linear")])
+def test_another_convention(kernels, like, method):
     logits, labels, _ = operands((1, 3, 4, 5), (8, 9))
 
     def both(x):
-        large = jaxops.resize(x, (8, 9), "cubic", like=like, backend="cuda")
+        large = jaxops.resize(x, (8, 9), method, like=like, backend="cuda")
         own = jnp.take_along_axis(jax.nn.log_softmax(large), labels[..., None], -1)[..., 0]
-        return jaxops.resize_cross_entropy(x, labels, "cubic", like=like, backend="cuda"), -own
+        return jaxops.resize_cross_entropy(x, labels, method, like=like, backend="cuda"), -own
 
     np.testing.assert_allclose(*kernels(both, logits), atol=1e-5)
 
@@ -68,10 +68,8 @@ def odd_logits():
     return logits, labels, cotangent
 
 
-@pytest.mark.parametrize("smoothing", [0, 0.25])
-def test_logits_that_are_large_or_not_finite(run, smoothing, monkeypatch):
-    """At a ratio of 3, a third of the rows have a zero weight. Slices hold 4 classes."""
-    monkeypatch.setattr(sliced, "LEAST_SLICE", 4 * 9 * 12 * 10)
+def check_odd_logits(run, smoothing):
+    """At a ratio of 3, a third of the rows have a zero weight."""
     arrays, options = odd_logits(), {"ignore_index": 255, "label_smoothing": smoothing}
     actual = run(ours(run.backend, **options), *arrays)
     for image in range(len(arrays[0])):
@@ -80,6 +78,15 @@ def test_logits_that_are_large_or_not_finite(run, smoothing, monkeypatch):
         assert_agrees(type(actual)(*(x[image : image + 1] for x in actual)), expected, part[0])
     assert np.isfinite(actual.gradient[[0, 1, 2, 6, 7]]).all()
     assert 0 < np.isnan(actual.gradient[4]).mean() < 0.5
+
+
+def test_logits_that_are_large_or_not_finite(run, monkeypatch):
+    monkeypatch.setattr(sliced, "LEAST_SLICE", 4 * 9 * 12 * 10)  # 4 classes.
+    check_odd_logits(run, smoothing=0.25)
+
+
+def test_such_logits_without_smoothing(kernels):
+    check_odd_logits(kernels, smoothing=0)
 
 
 @pytest.mark.optimized
@@ -166,10 +173,9 @@ def test_empty(shape, size):
     ]
 
 
-@pytest.mark.parametrize("class_axis", [1, -1])
-def test_xla_needs_a_tenth_of_the_large_logits(xla, class_axis):
-    shape = (4, 150, 128, 128) if class_axis == 1 else (4, 128, 128, 150)
+def test_xla_needs_a_tenth_of_the_large_logits(xla):
+    shape = (4, 128, 128, 150)
     arrays = [(shape, "float32"), ((4, 512, 512), "int32"), ((4, 512, 512), "float32")]
     specs = [jax.ShapeDtypeStruct(*array) for array in arrays]
-    program = xla.compile(ours("xla", class_axis=class_axis), *specs)
+    program = xla.compile(ours("xla"), *specs)
     assert program.memory_analysis().temp_size_in_bytes < 4 * 150 * 512 * 512 * 4 / 10

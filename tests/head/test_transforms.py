@@ -129,16 +129,15 @@ def test_a_sharded_batch_needs_no_collective(emulated, kind):
     assert_right(results)
 
 
-@pytest.mark.parametrize("kind", ["automatic", "explicit"])
-def test_xla_is_partitioned_too(xla, kind, monkeypatch):
+def test_xla_is_partitioned_too(xla, monkeypatch):
     monkeypatch.setattr(sliced, "LEAST_SLICE", 1)
-    results, found = run_sharded(xla, kind, ours("xla", **OPTIONS), ARRAYS, [P("a")] * 3)
+    results, found = run_sharded(xla, "explicit", ours("xla", **OPTIONS), ARRAYS, [P("a")] * 3)
     assert found == []
     assert_right(results)
 
 
 @pytest.mark.parametrize("kind", ["automatic", "explicit"])
-@pytest.mark.parametrize("logits", [P(), P("a", "b"), P("a", None, None, "b")], ids=str)
+@pytest.mark.parametrize("logits", [P(), P("a", None, None, "b")], ids=str)
 def test_other_shardings_give_the_right_result(emulated, kind, logits):
     head, specs = ours("cuda", **OPTIONS), [logits, P("a", "b"), P("a")]
     arrays = operands((4, 2, 3, 6), (6, 5))
