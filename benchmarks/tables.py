@@ -13,7 +13,6 @@ from benchmarks import figures, plot, scaling, workloads
 from benchmarks.figures import (
     DIRECTIONS,
     OURS,
-    UNFUSED,
     Row,
     column_of,
     lead,
@@ -98,7 +97,8 @@ def peers_table() -> str:
     def both(cells: Any) -> str:
         return " / ".join(filter(None, cells))
 
-    lines, columns = [], [*plot.STYLES, UNFUSED]
+    timed = figures.contenders_in(list(itertools.chain(*fixed_sections().values())))
+    lines, columns = [], [*plot.STYLES, *(name for name in timed if name not in plot.STYLES)]
     for section, rows in fixed_sections().items():
         means = (both(mean_cell(rows, d, n, "{}") for d in DIRECTIONS) for n in columns)
         lines.append([f"**{section}**, mean", "", *(mean and f"**{mean}**" for mean in means)])

@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 
 from benchmarks import scaling, workloads
-from benchmarks.jax_functions import jitted, random_array, with_jaxops, with_plain_jax
+from benchmarks.jax_functions import (
+    jitted,
+    random_array,
+    with_jaxops,
+    with_plain_jax,
+    with_unfused_head,
+)
 
 SMALL = [w for s in workloads.FIXED for w in workloads.load(s, "small_workloads.toml")]
 
@@ -41,3 +47,15 @@ def test_memory_counts_though_it_is_freed_again():
             lambda size=mebibytes * 2**20: np.ones(size, np.uint8).any(), time.process_time
         )
         assert growth / 2**20 == pytest.approx(mebibytes, abs=20)
+
+
+@pytest.mark.parametrize("section", workloads.HEADS)
+def test_an_unfused_head_does_the_same_work(section):
+    (w,) = workloads.load(section, "small_workloads.toml")
+    rng, direction = np.random.default_rng(0), w.directions[-1]
+    operands = [(5 * rng.random(shape)).astype(dtype) for shape, dtype in w.operands(direction)]
+    ours, *peers = (
+        jitted(function, w, direction)(*operands)
+        for function in (with_jaxops("xla"), with_plain_jax, with_unfused_head(gather=False))
+    )
+    np.testing.assert_allclose(peers, [ours, ours], atol=1e-4)

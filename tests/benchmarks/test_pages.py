@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from benchmarks import figures, plot, tables
+from benchmarks import figures, plot, tables, workloads
 
 
 def test_the_pages_match_the_figures():
@@ -43,7 +43,7 @@ def test_new_figures_reach_the_pages_and_the_plot(peers):
     figures.write(figures.FOLDER / "peers.json", peers)
     tables.redraw()
     page, readme = (path.read_text() for path in tables.PAGES)
-    assert "| rows | 200 | 50% | 0.03%† | failed |  |  |\n" in page
+    assert "| rows | 200 | 50% | 0.03%† | failed |  |  |" in page
     assert "| cumsum | **50%** (50%) | 0.03% |  |  |\n" in readme
     test_the_pages_match_the_figures()
     test_the_plot_shows_the_figures()
@@ -54,3 +54,25 @@ def test_an_unfinished_run_is_not_published(peers):
     figures.write(figures.FOLDER / "peers.json", peers)
     with pytest.raises(SystemExit, match=r"lacks to_channels_last.*--resume"):
         tables.redraw()
+
+
+def test_a_head_is_compared_with_its_best_peer(peers):
+    def row(w, microseconds):
+        times = {"jaxops": 100, "torch": 5000, figures.UNFUSED: microseconds}
+        results = {
+            n: {"us": us, "same_bits": True, "scratch_bytes": 2**25} for n, us in times.items()
+        }
+        return {
+            "workload": w.name,
+            "direction": "forward",
+            "small": False,
+            "limit_us": 200,
+            "results": results,
+        }
+
+    chosen = workloads.load("resize_argmax")
+    peers["sections"]["resize_argmax"] = list(map(row, chosen, (200, 800)))
+    figures.write(figures.FOLDER / "peers.json", peers)
+    assert "| resize_argmax | 4.0 (2.0) | 5% |" in tables.heads()
+    assert "| roads_19 | 100 | 200% |  | 4% |  |  | 25% |" in tables.peers_table()
+    assert "| resize and argmax | **200%** (200%) |" in tables.headline()

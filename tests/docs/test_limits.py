@@ -192,7 +192,9 @@ BREACHES |= {
         jaxops.resize_argmax,
         array(2, 4, 5),
         8,
-        like=jaxops.conventions.Onnx("tf_crop_and_resize", roi=(1, 0)),
+        like=jaxops.conventions.Onnx(
+            coordinate_transformation_mode="tf_crop_and_resize", roi=(1, 0)
+        ),
     ),
     "`resize_argmax`, only": traced(jaxops.resize_argmax, array(2, N, 5), 8),
 }
