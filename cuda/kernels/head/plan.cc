@@ -1,0 +1,230 @@
+#include "kernels/head/plan.h"
+
+#include <algorithm>
+#include <climits>
+#include <vector>
+
+#include "common/remembered.h"
+
+namespace jaxops::head {
+namespace {
+
+// Hands out shared memory.
+struct Allocator {
+  int64_t used = 0;
+
+  int take(int64_t bytes) {
+    const int64_t at = used;
+    used = round_up(used + bytes, kLineBytes);
+    return std::min<int64_t>(at, INT_MAX);
+  }
+};
+
+int64_t volume(const Extent& e) { return int64_t{e.walk} * e.middle * e.across; }
+
+// `Taps::span` is a bound, which can be loose even for one input of the widest fan-out.
+int pixels_fed(const Axis& axis, int inputs) {
+  return inputs == 1 ? axis.transposed.width : axis.transposed.span(inputs);
+}
+
+Stage plan_stage(const Logits& logits, Extent inputs, int classes, int pitch, int bundle,
+                 Allocator* shared) {
+  Stage stage{inputs, FastDivisor(inputs.across), FastDivisor(inputs.across * inputs.middle),
+              classes, pitch};
+  stage.layer_bytes = stage.area.value() * pitch * sizeof(float);
+  stage.classes_are_dense = logits.class_stride <= logits.across.stride;
+  stage.bundles = ceil_div(volume(inputs), bundle);
+  stage.dense = FastDivisor(stage.classes_are_dense ? classes : stage.bundles);
+  stage.offsets_at = shared->take(stage.bundles * bundle * sizeof(uint32_t));
+  stage.values_at = shared->take(stage.bundles * bundle * pitch * sizeof(float));
+  return stage;
+}
+
+// False if there are too many blocks to index.
+bool cover(int64_t batch, Extent whole, int chunks, Tiling* t) {
+  t->chunks = FastDivisor(chunks);
+  t->across_tiles = FastDivisor(ceil_div(whole.across, t->tile.across));
+  t->middle_tiles = FastDivisor(ceil_div(whole.middle, t->tile.middle));
+  t->walk_tiles = FastDivisor(ceil_div(whole.walk, t->tile.walk));
+  t->shape.blocks =
+      batch * chunks * t->across_tiles.value() * t->middle_tiles.value() * t->walk_tiles.value();
+  return t->shape.blocks <= INT_MAX;
+}
+
+// An estimate in arbitrary units, from the instructions of a block and how many such blocks can run
+// at once. `most_threads` is what the registers of a multiprocessor allow.
+double time_of(const LaunchShape& shape, double instructions, int most_threads,
+               const DeviceLimits& device) {
+  constexpr int kReservedBytes = 1024;
+  const int resident =
+      std::min(most_threads / shape.threads,
+               (device.shared_bytes + kReservedBytes) / (shape.shared_bytes + kReservedBytes));
+  // Other warps hide a warp's waits, but only other blocks hide those at a barrier.
+  const double waits = (1 + 0.6 * most_threads / (resident * shape.threads)) * (1 + 0.3 / resident);
+  const double tail = 0.5 * resident * device.multiprocessors;
+  return (shape.blocks + tail) * instructions * waits;
+}
+
+// Keeps the tiling with the lowest estimate.
+template <class T>
+struct Fastest {
+  std::optional<T> tiling;
+  double time = 0;
+
+  void offer(const T& other, double other_time) {
+    if (!tiling || other_time < time) tiling = other, time = other_time;
+  }
+};
+
+std::optional<Tiling> forward_tiling(const Logits& logits, ForwardNeeds needs, int walks,
+                                     int middle, int most_threads) {
+  const Extent pixels{logits.walk.taps.outputs, logits.middle.taps.outputs,
+                      logits.across.taps.outputs};
+  Tiling t{};
+  t.tile = {walks * kSteps, middle,
+            static_cast<int>(even_part(pixels.across, most_threads / middle))};
+  t.across_columns = FastDivisor(t.tile.across);
+  t.shape.threads = round_up(t.tile.middle * t.tile.across, kWarp);
+  const Extent inputs{logits.walk.taps.span(kSteps), logits.middle.taps.span(t.tile.middle),
+                      logits.across.taps.span(t.tile.across)};
+  if (volume(inputs) > kMaxSharedBytes) return std::nullopt;
+
+  // Each input also takes a float for its offset, and up to a quad of padding.
+  const int bytes = kForwardBytes / needs.resident_threads * t.shape.threads;
+  const int floats = bytes / sizeof(float) / round_up(volume(inputs), kForwardBundle);
+  const int groups = std::max(1, (floats - 1 - kQuad) / (2 * kQuad));
+  const int chunk = std::min(even_part(ceil_div(logits.classes, 2 * kQuad), groups) * 2 * kQuad,
+                             round_up(logits.classes, kQuad));
+  Allocator shared;
+  shared.take(t.tile.walk * sizeof(Step));
+  t.stage =
+      plan_stage(logits, inputs, chunk, pitch_for(chunk + needs.means), kForwardBundle, &shared);
+  t.shape.shared_bytes = shared.take(0);
+  if (!cover(logits.batch, pixels, 1, &t)) return std::nullopt;
+  return t;
+}
+
+double forward_instructions(const Logits& logits, const Tiling& t) {
+  const double chunks = ceil_div(logits.classes, t.stage.classes);
+  const double rounds = ceil_div(t.stage.bundles * t.stage.classes, t.shape.threads);
+  const double walk =
+      kSteps * (7.0 * logits.classes + 40) + chunks * (rounds * kForwardBundle * 16 + 100);
+  return t.shape.threads * (800 + t.tile.walk / kSteps * walk);
+}
+
+// For a tile of `middle` inputs along that axis, which walks the whole of its own.
+std::optional<GradientTiling> gradient_columns(const Logits& logits, int middle, int groups,
+                                               int most_threads) {
+  GradientTiling t{};
+  t.pixels.middle = pixels_fed(logits.middle, middle);
+  const int room = most_threads / groups / t.pixels.middle;
+  if (room < logits.across.transposed.width) return std::nullopt;
+  const int across = std::max(1, logits.across.transposed.outputs_within(room));
+  t.tile = {0, middle, static_cast<int>(even_part(logits.across.taps.inputs, across))};
+  t.pixels.across = pixels_fed(logits.across, t.tile.across);
+  t.across_columns = FastDivisor(t.pixels.across);
+  t.columns = FastDivisor(t.pixels.middle * t.pixels.across);
+  t.shape.threads = round_up(t.columns.value() * groups, kWarp);
+  return t;
+}
+
+std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTiling t, int groups,
+                                              int layers) {
+  const Taps &walk = logits.walk.taps, &middle = logits.middle.taps, &across = logits.across.taps;
+  t.tile.walk = even_part(walk.inputs, layers);
+  t.pixels.walk = pixels_fed(logits.walk, t.tile.walk);
+  const int chunk = groups * kGradientGroup;
+  t.quads = FastDivisor(chunk / kQuad);
+  const Extent staged{std::min(kGradientLayers, walk.inputs), middle.span(t.pixels.middle),
+                      across.span(t.pixels.across)};
+  if (volume(staged) > kMaxSharedBytes) return std::nullopt;
+
+  Allocator shared;
+  shared.take((t.pixels.walk + int64_t{1}) * sizeof(GradientStep));
+  t.stage = plan_stage(logits, staged, chunk, pitch_for(chunk), kGradientBundle, &shared);
+  t.owned_at = shared.take(t.tile.middle * t.tile.across * sizeof(Owned));
+  t.middle_weights_at = shared.take(t.tile.middle * logits.middle.transposed.width * sizeof(float));
+  t.across_weights_at = shared.take(t.tile.across * logits.across.transposed.width * sizeof(float));
+  t.sums_at = shared.take(t.columns.value() * groups * kSumsPitch * sizeof(float));
+  t.shape.shared_bytes = shared.take(0);
+  const Extent inputs{walk.inputs, middle.inputs, across.inputs};
+  if (!cover(logits.batch, inputs, ceil_div(logits.classes, chunk), &t)) return std::nullopt;
+  return t;
+}
+
+double gradient_instructions(const Logits& logits, const GradientTiling& t) {
+  const int threads = t.shape.threads;
+  const double taps = logits.middle.transposed.width * logits.across.transposed.width;
+  const double gather =
+      ceil_div(t.tile.middle * t.tile.across * t.quads.value(), threads) * (24 * taps + 150);
+  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * 150;
+  const double batches = ceil_div(t.tile.walk + 2, kGradientLayers);
+  // The groups of a block share its reads of the pixels' arrays.
+  const double step = 110 + 10.0 * t.columns.value() / threads;
+  return threads *
+         (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage + gather / 2));
+}
+
+std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& device,
+                                     ForwardNeeds needs) {
+  Fastest<Tiling> best;
+  for (int threads = 2 * kWarp; threads <= kForwardThreads; threads += kWarp) {
+    for (int middle = 1; middle <= kWarp / 2 && middle / 2 < logits.middle.taps.outputs;
+         middle *= 2) {
+      for (const int walks : {1, 2, 4, 8}) {
+        const auto t = forward_tiling(logits, needs, walks, middle, threads);
+        if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
+        best.offer(*t, time_of(t->shape, forward_instructions(logits, *t), needs.resident_threads,
+                               device));
+      }
+    }
+  }
+  return best.tiling;
+}
+
+std::optional<GradientTiling> search_gradient(const Logits& logits, const DeviceLimits& device) {
+  Fastest<GradientTiling> best;
+  const int longest = std::max(1, logits.walk.transposed.outputs_within(kGradientSteps));
+  for (int threads = 2 * kWarp; threads <= kGradientThreads; threads += kWarp) {
+    for (int middle = 1; middle <= std::min(logits.middle.taps.inputs, kWarp / 2); ++middle) {
+      for (int groups = 1; groups <= kGradientMaxGroups; ++groups) {
+        const auto columns = gradient_columns(logits, middle, groups, threads);
+        // A longer walk repeats fewer steps of its neighbours', but makes fewer blocks.
+        for (int layers = longest; columns && layers; layers /= 2) {
+          const auto t = gradient_tiling(logits, *columns, groups, layers);
+          if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
+          best.offer(*t, time_of(t->shape, gradient_instructions(logits, *t),
+                                 kGradientBlocks * kGradientThreads, device));
+        }
+      }
+    }
+  }
+  return best.tiling;
+}
+
+// All that a search depends on.
+std::vector<int64_t> key_of(const Logits& logits, const DeviceLimits& device) {
+  std::vector<int64_t> key{logits.batch, logits.classes,
+                           logits.class_stride <= logits.across.stride, device.multiprocessors,
+                           device.shared_bytes};
+  for (const Axis* axis : {&logits.walk, &logits.middle, &logits.across}) {
+    for (const Taps* t : {&axis->taps, &axis->transposed})
+      key.insert(key.end(), {t->inputs, t->width, t->step, t->period.value(), t->lead});
+  }
+  return key;
+}
+
+}  // namespace
+
+std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
+                                   ForwardNeeds needs) {
+  std::vector<int64_t> key = key_of(logits, device);
+  key.insert(key.end(), {needs.resident_threads, needs.means});
+  return remembered(std::move(key), [&] { return search_forward(logits, device, needs); });
+}
+
+std::optional<GradientTiling> plan_gradient(const Logits& logits, const DeviceLimits& device) {
+  return remembered(key_of(logits, device), [&] { return search_gradient(logits, device); });
+}
+
+}  // namespace jaxops::head
