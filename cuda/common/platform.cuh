@@ -1,13 +1,9 @@
-// Everything that needs a real GPU. The tests' emulator replaces this one header.
+// Everything that needs a real GPU. The tests' emulator replaces this header.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstdint>
-
-#ifdef __CUDACC__
-#include <cuda/atomic>
-#endif
 
 #include "common/device_limits.h"
 
@@ -147,20 +143,6 @@ __device__ inline int warp_start() { return from_lane(threadIdx.x, 0); }
 
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-// Words that pass between blocks. Each is whole in itself, so nothing needs to be ordered around
-// it.
-template <class Word>
-__device__ inline Word load_relaxed(const Word* address) {
-  return cuda::atomic_ref<Word, cuda::thread_scope_device>(*const_cast<Word*>(address))
-      .load(cuda::memory_order_relaxed);
-}
-
-template <class Word>
-__device__ inline void store_relaxed(Word* address, Word word) {
-  cuda::atomic_ref<Word, cuda::thread_scope_device>(*address).store(word,
-                                                                    cuda::memory_order_relaxed);
 }
 
 __device__ inline void pause_polling() { __nanosleep(100); }

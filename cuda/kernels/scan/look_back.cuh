@@ -6,6 +6,7 @@
 // no chain along the line, and rounding errors grow with the depth of the tree alone.
 #pragma once
 
+#include "common/relaxed.cuh"
 #include "kernels/scan/tile.cuh"
 
 namespace jaxops::scan {

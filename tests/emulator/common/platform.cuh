@@ -117,16 +117,6 @@ inline int warp_start() { return threadIdx.x / kWarp * kWarp; }
 // Reads the byte, so that an address outside the array shows.
 inline void prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
 
-template <class Word>
-Word load_relaxed(const Word* address) {
-  return __ldg(address);
-}
-
-template <class Word>
-void store_relaxed(Word* address, Word word) {
-  __stcs(address, word);
-}
-
 inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
 
 inline void copy_async(uint4* shared, const void* global) {
