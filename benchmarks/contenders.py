@@ -13,11 +13,13 @@ from benchmarks.jax_functions import (
     compile_program,
     with_jaxops,
     with_plain_jax,
+    with_unfused_epilogue,
     with_unfused_head,
 )
 from benchmarks.operands import Call, Contender, jax_call
 from benchmarks.workloads import (
     CumsumWorkload,
+    FusedWorkload,
     HeadWorkload,
     LossWorkload,
     ResizeWorkload,
@@ -74,6 +76,8 @@ def _peers(pool: ThreadPoolExecutor, w: Workload) -> Field:
         field[names.get(type(w), "jnp")] = _jax_contender(pool, with_plain_jax, w)
     if isinstance(w, HeadWorkload):
         field[UNFUSED] = _unfused_head(pool, w)
+    if isinstance(w, FusedWorkload):
+        field[UNFUSED] = _jax_contender(pool, with_unfused_epilogue, w)
     for name, compiled in (("torch", False), ("torch.compile", True)):
         if torch_functions.can_run(w, compiled=compiled):
             field[name] = partial(torch_functions.calls, w, compiled=compiled)

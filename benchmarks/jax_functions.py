@@ -13,6 +13,7 @@ from benchmarks.workloads import (
     AsStridedWorkload,
     CumsumWorkload,
     DepthToSpaceWorkload,
+    FusedWorkload,
     HeadWorkload,
     LossWorkload,
     ResizeWorkload,
@@ -23,9 +24,9 @@ from benchmarks.workloads import (
 Function = Callable[..., jax.Array]
 
 
-def _resize(x: jax.Array, w: ResizeWorkload, backend: str | None) -> jax.Array:
+def _resize(x: jax.Array, w: ResizeWorkload, backend: str | None, **fused: Any) -> jax.Array:
     flags = {"align_corners": w.align_corners, "antialias": w.antialias, "like": w.like}
-    return jaxops.resize(x, w.size, w.method, axes=w.axes, **flags, backend=backend)
+    return jaxops.resize(x, w.size, w.method, axes=w.axes, **flags, **fused, backend=backend)
 
 
 def with_jaxops(backend: str | None) -> Function:
@@ -35,6 +36,8 @@ def with_jaxops(backend: str | None) -> Function:
             if isinstance(w, LossWorkload):
                 return jaxops.resize_cross_entropy(x, *others, w.method, **flags, backend=backend)
             return jaxops.resize_argmax(x, w.size, w.method, **flags, backend=backend)
+        if isinstance(w, FusedWorkload):
+            return _resize(x, w, backend, **{"add": others[0]} if others else {"dtype": w.out})
         if isinstance(w, ResizeWorkload):
             return _resize(x, w, backend)
         if isinstance(w, CumsumWorkload):
@@ -51,6 +54,10 @@ def with_jaxops(backend: str | None) -> Function:
 def with_unfused_head(*, gather: bool) -> Function:
     """Our resize, and then `jnp`."""
     return lambda x, w, *labels: heads.in_jnp(_resize(x, w, None), w, *labels, gather=gather)
+
+
+def with_unfused_epilogue(x: jax.Array, w: FusedWorkload, *addend: jax.Array) -> jax.Array:
+    return _resize(x, w, None) + addend[0] if addend else _resize(x.astype(w.out), w, None)
 
 
 def _sliced(x: jax.Array, w: AsStridedWorkload) -> jax.Array | None:
@@ -71,6 +78,8 @@ def with_plain_jax(x: jax.Array, w: Any, *others: jax.Array) -> jax.Array:
         y = jax.image.resize(x, w.output_shape, w.method, antialias=w.antialias)
         if isinstance(w, HeadWorkload):
             return heads.in_jnp(y, w, *others)
+        if isinstance(w, FusedWorkload):
+            return y + others[0] if others else y.astype(w.out)
         return y if y.dtype == x.dtype else jnp.clip(jnp.round(y), 0, 255).astype(x.dtype)
     if isinstance(w, CumsumWorkload):
         # Inclusive even where the workload is not, which spares the peer a shift.

@@ -75,6 +75,7 @@ def setup() -> str:
 def headline() -> str:
     labels = {"resize": "resize", "cumsum": "cumsum"}
     labels |= {"depth_to_space": "depth to space", "as_strided": "strided copy"}
+    labels |= {"resize_add": "resize and add", "resize_dtype": "resize and convert"}
     labels |= {"resize_loss": "resize and cross entropy", "resize_argmax": "resize and argmax"}
     lines = []
     for (section, rows), direction in itertools.product(fixed_sections().items(), DIRECTIONS):

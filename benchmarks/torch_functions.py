@@ -16,6 +16,7 @@ from benchmarks.workloads import (
     AsStridedWorkload,
     CumsumWorkload,
     DepthToSpaceWorkload,
+    FusedWorkload,
     HeadWorkload,
     LossWorkload,
     ResizeWorkload,
@@ -42,9 +43,11 @@ def _resize(w: ResizeWorkload) -> Function:
     # PyTorch's GPU kernels blend no integers.
     through_float = w.dtype == "uint8" and w.method != "nearest"
 
-    def resize(x: torch.Tensor) -> torch.Tensor:
+    def resize(x: torch.Tensor, *addend: torch.Tensor) -> torch.Tensor:
         source = x.float() if through_float else x
         y = interpolate(source, w.size, mode=mode.get(w.method, w.method), **flags)
+        if isinstance(w, FusedWorkload):
+            return y + addend[0] if addend else y.to(getattr(torch, w.out))
         return y.round().clamp(0, 255).to(x.dtype) if through_float else y
 
     return resize
@@ -97,7 +100,8 @@ def calls(w: Workload, *, compiled: bool) -> dict[str, Call]:
             "gradient": Call(lambda: torch.autograd.grad(function(leaf, labels), leaf, weights)),
         }
     if "gradient" not in w.directions:
-        return {"forward": Call(lambda: function(x))}
+        others = [operand(shape) for shape, _ in w.operands("forward")[1:]]
+        return {"forward": Call(lambda: function(x, *others))}
     y, cotangent = function(x.requires_grad_()), operand(w.output_shape)
     return {
         "forward": Call(lambda: function(x)),

@@ -61,7 +61,7 @@ def _forms(whole: Call, rng: random.Random) -> Iterator[Call]:
     elif not whole.moves_bits and rng.random() < 0.3:
         cut, between = rng.randrange(1, len(axes)), sum_dtype(whole.dtype)
         first = replace(whole, plan=ResizePlan.of(axes[:cut]), result_dtype=between)
-        shape = first.plan.output_shape(whole.shape)
+        shape = first.result_shape
         if math.prod(shape) * between.itemsize < random_workloads.MOST_BYTES:
             yield first
             yield Call(ResizePlan.of(axes[cut:]), shape, between, whole.dtype)
@@ -87,9 +87,7 @@ def _compiled(call: Call) -> tuple[dict[str, Any], jax.stages.Compiled] | None:
     if math.isinf(call.microseconds):
         return None
     arrays = [jax.ShapeDtypeStruct(call.shape, call.dtype)]
-    arrays += [
-        jax.ShapeDtypeStruct(call.plan.output_shape(call.shape), call.result_dtype)
-    ] * call.adds
+    arrays += [jax.ShapeDtypeStruct(call.result_shape, call.result_dtype)] * call.adds
     return call.question(), jax.jit(call).lower(*arrays).compile()
 
 

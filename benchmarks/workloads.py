@@ -116,6 +116,26 @@ class ResizeWorkload(Workload):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FusedWorkload(ResizeWorkload):
+    """A resize into the dtype `out`, or without one a resize with `add=`."""
+
+    out: str | None = None
+
+    @property
+    def directions(self) -> tuple[str, ...]:
+        return ("forward",)
+
+    def operands(self, direction: str) -> list[tuple[list[int], str]]:
+        return [(self.shape, self.dtype)] + [(self.output_shape, self.dtype)] * (not self.out)
+
+    def bytes_moved(self, direction: str) -> int:
+        written = jnp.dtype(self.out).itemsize if self.out else 2 * self.itemsize
+        return super().bytes_moved(direction) + math.prod(self.output_shape) * (
+            written - self.itemsize
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class HeadWorkload(ResizeWorkload):
     """An argmax of resized logits. Its limit is that of the plain resize."""
 
@@ -219,7 +239,7 @@ KINDS = {
 }
 FIXED = tuple(KINDS)  # The sections of plain ops that the targets are set on.
 HEADS = {"resize_loss": LossWorkload, "resize_argmax": HeadWorkload}
-KINDS |= HEADS
+KINDS |= {"resize_add": FusedWorkload, "resize_dtype": FusedWorkload} | HEADS
 PUBLISHED = tuple(KINDS)
 
 

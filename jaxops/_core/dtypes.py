@@ -1,7 +1,7 @@
 """The type that values are summed in, and the way back from it."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -35,8 +35,8 @@ def round_to(sums: jax.Array, dtype: np.dtype) -> jax.Array:
     return jnp.where(rounded >= float(limits.max), dtype.type(limits.max), rounded.astype(dtype))
 
 
-def allowing(dtype: np.dtype) -> AbstractContextManager[None]:
-    """int32 needs float64 inside even where the caller has not enabled it."""
+def allowing(dtype: np.dtype) -> Any:
+    """A context for sums of this dtype. int32 needs float64, which the caller may have off."""
     return jax.enable_x64(jax.config.read("jax_enable_x64") or dtype in (np.float64, np.complex128))
 
 

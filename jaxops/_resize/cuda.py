@@ -34,12 +34,15 @@ class Route(NamedTuple):
     calls: tuple[Call, ...] = ()
 
 
+NO_ROUTE = Route(math.inf)
+
+
 def _quickest(*routes: Route) -> Route:
     return min(routes, key=lambda route: route.microseconds)
 
 
 def _alone(call: Call) -> Route:
-    return Route(CALL_MICROSECONDS + call.microseconds, (call,))
+    return _quickest(NO_ROUTE, Route(CALL_MICROSECONDS + call.microseconds, (call,)))
 
 
 def _moving(shape: tuple[int, ...], *dtypes: np.dtype) -> float:
@@ -49,57 +52,55 @@ def _moving(shape: tuple[int, ...], *dtypes: np.dtype) -> float:
 def _overflows_float16(call: Call) -> bool:
     """Tensor cores take the weights of a uint8 image as float16, times 256."""
     axes = call.plan.axes
-    return (call.dtype, len(axes), call.moves_bits) == (np.uint8, 2, False) and any(
-        np.abs(axis.table().weights).max() > LARGEST_BYTE_WEIGHT for axis in axes
-    )
+    blends_bytes = call.dtype == np.uint8 and len(axes) == 2 and not call.moves_bits
+    return blends_bytes and any(np.abs(a.table().weights).max() > LARGEST_BYTE_WEIGHT for a in axes)
+
+
+def _is_worth_a_table(call: Call, computed: Route) -> bool:
+    """For one axis, whose taps the kernel could compute in that time."""
+    rows = max(call.plan.axes[0].sampling.stored_size[:2])
+    least = _moving(call.shape, call.dtype) + _moving(call.result_shape, call.dtype)
+    is_slow = computed.microseconds > SLOW_WITHOUT_TABLE * (CALL_MICROSECONDS + least)
+    return computed == NO_ROUTE or rows <= (HUGE_TABLE_ROWS if is_slow else LARGE_TABLE_ROWS)
 
 
 def _one_call(call: Call) -> Route:
     """With tables, or with taps that the kernel computes."""
     has_room = have_room(stored_axes(call.plan, nearest=call.moves_bits))
-    computed = Route(math.inf)
+    computed = NO_ROUTE
     # Whoever exports must name each target, so one serves every resize that it can.
     if len(call.plan.axes) == 1 and call.is_plain and not (EXPORTING.get() and has_room):
         computed = _alone(replace(call, computes_taps=True))
-        rows = max(call.plan.axes[0].sampling.stored_size[:2])
-        least = sum(
-            _moving(s, call.dtype) for s in (call.shape, call.plan.output_shape(call.shape))
-        )
-        is_quick = computed.microseconds < SLOW_WITHOUT_TABLE * (CALL_MICROSECONDS + least)
-        if computed.microseconds < math.inf and rows > (
-            LARGE_TABLE_ROWS if is_quick else HUGE_TABLE_ROWS
-        ):
-            return computed
-    if not has_room or _overflows_float16(call):
-        return computed
-    return _quickest(_alone(call), computed)
+        has_room &= _is_worth_a_table(call, computed)
+    return (
+        _quickest(_alone(call), computed) if has_room and not _overflows_float16(call) else computed
+    )
 
 
-def _split(whole: Call, between: np.dtype, *, may_fuse: bool) -> Route:
+def _best_route(whole: Call, between: np.dtype, *, may_fuse: bool) -> Route:
     """Shares the axes among calls. Shrinking first keeps what passes between them small."""
     axes = sorted(whole.plan.axes, key=lambda axis: axis.outputs / axis.inputs)
 
+    def one_call(call: Call) -> Route:
+        return _one_call(call) if may_fuse or call.is_plain else NO_ROUTE
+
     @functools.cache
     def from_axis(first: int) -> Route:
-        shape = ResizePlan.of(axes[:first]).output_shape(whole.shape)
-        start = replace(whole, shape=shape, dtype=between if first else whole.dtype)
-        best = Route(math.inf)
-        for end in range(min(first + AXES_PER_CALL, len(axes)), first, -1):
-            call = replace(start, plan=ResizePlan.of(axes[first:end]))
-            if is_split := end < len(axes):
-                call = replace(call, result_dtype=between, adds=False)
-            # A split writes its intermediate and reads it again.
-            added = CALL_MICROSECONDS + _moving(call.plan.output_shape(shape), between, between)
+        shape, left = ResizePlan.of(axes[:first]).output_shape(whole.shape), axes[first:]
+        rest = replace(whole, shape=shape, dtype=between if first else whole.dtype)
+        best = NO_ROUTE
+        if len(left) <= AXES_PER_CALL:
+            best = one_call(replace(rest, plan=ResizePlan.of(left)))
+        for count in range(1, min(AXES_PER_CALL + 1, len(left))):
+            call = Call(ResizePlan.of(left[:count]), shape, rest.dtype, between)
+            # No split is quicker than its launches, and the way of its intermediate.
             if (
-                not may_fuse and not call.is_plain
-            ) or best.microseconds < CALL_MICROSECONDS + added:
-                continue
-            route = _one_call(call)
-            if is_split:
-                rest = from_axis(end)
-                total = LEAST_GAIN_OF_A_SPLIT * (route.microseconds + rest.microseconds)
-                route = Route(total, route.calls + rest.calls)
-            best = _quickest(best, route)
+                2 * CALL_MICROSECONDS + _moving(call.result_shape, between, between)
+                < best.microseconds
+            ):
+                head, tail = one_call(call), from_axis(first + count)
+                time = LEAST_GAIN_OF_A_SPLIT * (head.microseconds + tail.microseconds)
+                best = _quickest(best, Route(time, head.calls + tail.calls))
         return best
 
     return from_axis(0)
@@ -122,20 +123,20 @@ def resize(x: jax.Array, *rest: Any) -> jax.Array:
 
     if not plan.axes:
         return x if whole.is_plain else finished_by_xla(Route(0))
-    direct = Route(math.inf)
-    if wide in (x.dtype, sum_dtype(x.dtype)) and all(
-        a.dtype == whole.result_dtype for a in addends
-    ):
+    direct, reads_x = NO_ROUTE, wide in (x.dtype, sum_dtype(x.dtype))
+    if reads_x and all(addend.dtype == whole.result_dtype for addend in addends):
         # An export that neither converts nor adds does without the fused target.
-        direct = _split(whole, wide, may_fuse=not (EXPORTING.get() and whole.is_plain))
+        direct = _best_route(whole, wide, may_fuse=not (EXPORTING.get() and whole.is_plain))
 
     # Otherwise XLA converts the input, and finishes the result.
-    outside = CALL_MICROSECONDS + _moving(x.shape, x.dtype, wide)
-    outside += _moving(plan.output_shape(x.shape), wide, whole.result_dtype)
-    if not whole.moves_bits and direct.microseconds > outside + CALL_MICROSECONDS:
-        converted = _split(Call(plan, x.shape, wide, wide), wide, may_fuse=False)
-        if outside + converted.microseconds < direct.microseconds:
+    outside = _moving(x.shape, x.dtype, wide) + _moving(
+        whole.result_shape, wide, whole.result_dtype
+    )
+    all_wide = Call(whole.plan, x.shape, wide, wide)
+    if all_wide != whole and 2 * CALL_MICROSECONDS + outside < direct.microseconds:
+        converted = _best_route(all_wide, wide, may_fuse=False)
+        if CALL_MICROSECONDS + outside + converted.microseconds < direct.microseconds:
             return finished_by_xla(converted)
-    if math.isinf(direct.microseconds):
+    if direct == NO_ROUTE:
         raise table_size_error(stored_axes(plan, nearest=whole.moves_bits))
     return _run(direct, x, *addends)

@@ -37,6 +37,10 @@ class Call:
     computes_taps: bool = False
 
     @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.plan.output_shape(self.shape)
+
+    @property
     def is_plain(self) -> bool:
         return self.dtype == self.result_dtype and not self.adds
 
@@ -63,7 +67,7 @@ class Call:
             return None
         return {
             "x": described(self.shape, self.dtype),
-            "result": described(self.plan.output_shape(self.shape), self.result_dtype),
+            "result": described(self.result_shape, self.result_dtype),
             **{name: np.asarray(value).tolist() for name, value in attributes.items()},
             **({} if self.computes_taps else {"adds": self.adds}),
         }
@@ -75,9 +79,10 @@ class Call:
         return min((time for _, time, _ in offers), default=math.inf)
 
     def __call__(self, x: jax.Array, *addend: jax.Array) -> jax.Array:
-        target, tables = LINE_TARGET, ()
+        target = LINE_TARGET
+        tables: tuple[np.ndarray, ...] = ()
         if not self.computes_taps:
             target = TARGET if self.is_plain else FUSED_TARGET
             tables = cuda_tables.operands_of(self.plan, self.dtype, nearest=self.moves_bits)
-        result = jax.ShapeDtypeStruct(self.plan.output_shape(x.shape), self.result_dtype)
+        result = jax.ShapeDtypeStruct(self.result_shape, self.result_dtype)
         return jax.ffi.ffi_call(target, result)(x, *tables, *addend, **self._attributes() or {})

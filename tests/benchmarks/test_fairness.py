@@ -12,8 +12,10 @@ from benchmarks.jax_functions import (
     random_array,
     with_jaxops,
     with_plain_jax,
+    with_unfused_epilogue,
     with_unfused_head,
 )
+from tests.reference import random
 
 SMALL = [w for s in workloads.FIXED for w in workloads.load(s, "small_workloads.toml")]
 
@@ -59,3 +61,14 @@ def test_an_unfused_head_does_the_same_work(section):
         for function in (with_jaxops("xla"), with_plain_jax, with_unfused_head(gather=False))
     )
     np.testing.assert_allclose(peers, [ours, ours], atol=1e-4)
+
+
+@pytest.mark.parametrize("section", ["resize_add", "resize_dtype"])
+def test_an_unfused_epilogue_does_the_same_work(section):
+    (w,) = workloads.load(section, "small_workloads.toml")
+    operands = [random(shape, dtype) for shape, dtype in w.operands("forward")]
+    functions = with_jaxops("xla"), with_plain_jax, with_unfused_epilogue
+    with jax.numpy_dtype_promotion("standard"):
+        ours, *peers = (jitted(function, w, "forward")(*operands) for function in functions)
+    np.testing.assert_allclose(peers, [ours, ours], atol=1e-4)
+    assert w.bytes_moved("forward") == sum(array.nbytes for array in (*operands, ours))

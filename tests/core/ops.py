@@ -15,6 +15,11 @@ def _resize(x, backend):
     return jaxops.resize(x, (12, 5), "cubic", backend=backend)
 
 
+def _resize_add(x, backend):
+    coarse = x[:, ::2, ::2].astype(jnp.float16)
+    return jaxops.resize(coarse, x.shape[1:3], dtype=x.dtype, add=x, backend=backend)
+
+
 def _cumsum(x, backend):
     return jaxops.cumsum(x, 1, exclusive=True, backend=backend)
 
@@ -53,6 +58,7 @@ def _space_to_depth(x, backend):
 
 OPS = {
     "resize.cubic": _resize,
+    "resize.linear": _resize_add,
     "cumsum.exclusive": _cumsum,
     "as_strided": _as_strided,
     "as_strided_scatter": _as_strided_scatter,

@@ -12,6 +12,8 @@ namespace {
 constexpr double kMostGrowthDown = 1.3, kLeastGrowthUp = 0.6;
 // Shared memory for a block's least chunks, which leaves room for other blocks.
 constexpr int kBlockBytes = 16384, kThreadBytes = 160;
+// Of the result, in a chunk whose size is yet to be chosen.
+constexpr int kUsualSlicesDown = 8, kUsualSlicesUp = 32;
 // What starting a row costs, in bytes of a long one.
 constexpr double kInputRowBytes = 128, kOutputRowBytes = 256;
 
@@ -95,8 +97,9 @@ class Search {
     slice.output_row = axes_[0].output_stride;
     for (int a = 0; a <= batch_; ++a) {
       const TileAxis& axis = axes_[a];
-      const int outputs =
-          a == tile.walk ? std::min(axis.taps.outputs, tile.down ? 8 : 32) : tile.outputs[a];
+      const int outputs = a == tile.walk ? std::min(axis.taps.outputs,
+                                                    tile.down ? kUsualSlicesDown : kUsualSlicesUp)
+                                         : tile.outputs[a];
       const int inputs = box_inputs(axis.taps, outputs);
       if (slice.input_row == axis.input_stride) slice.input_row *= inputs;
       if (slice.output_row == axis.output_stride) slice.output_row *= outputs;
@@ -150,6 +153,7 @@ class Search {
     // Tiles that start on sectors share none.
     const int unit = kSectorBytes / std::gcd<int64_t>(kSectorBytes, axes_[a].output_stride);
     const bool is_last = a == batch_;
+    // Shorter lengths leave room along the later axes.
     for (int wanted = fitting; wanted > 0; wanted = (outputs - 1) * 0.8) {
       outputs = even_part(length, wanted);
       const int even = outputs;
@@ -170,7 +174,8 @@ class Search {
         even_part(all, std::max<int64_t>(unit, aimed_bytes / slice_bytes / unit * unit)), unit);
   }
 
-  // Chooses the chunks, and how far a block walks.
+  // Offers several sizes of chunk, and lengths of walk. The side with the fewer slices gets smaller
+  // chunks, unless one holds it all.
   void propose_lengths(Tile tile) {
     const Slice slice = slice_of(tile);
     const int64_t input_bytes = slice.inputs * axes_[0].input_stride;
