@@ -124,10 +124,9 @@ def test_a_batch_stays_sharded(emulated, axis_type, sharded):
     x, add = random(SHAPE, "bfloat16"), random(RESULT, "float32")
     specs = (jax.P("d") if cut else jax.P() for cut in sharded)
     arrays = jax.device_put([x, add], [NamedSharding(mesh, spec) for spec in specs])
-    with jax.set_mesh(mesh):
-        program = emulated.compile(
-            lambda x, add: emulated.resize(x, SIZE, dtype="float32", add=add), *arrays
-        )
+    merged = jax.jit(lambda x, add: emulated.resize(x, SIZE, dtype="float32", add=add))
+    program = merged.lower(*arrays).compile()
+    assert "jaxops_resize_fused_v1" in program.as_text()
     assert collectives(program) == []
     assert_rounded_once(
         np.asarray(program(*arrays)), reference.resize(x, SIZE, axes=(1, 2)) + add, "float32"

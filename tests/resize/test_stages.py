@@ -18,7 +18,7 @@ def targets_in(text):
     return re.findall(r"custom_call @(jaxops_\w+)", text)
 
 
-def targets_of(run, shape, dtype, size, method, **options):
+def targets_of(run, shape, dtype, size, method, /, **options):
     function = jax.jit(lambda x: run.resize(x, size, method, **options))
     return targets_in(function.lower(jax.ShapeDtypeStruct(shape, dtype)).as_text())
 
