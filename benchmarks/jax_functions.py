@@ -24,7 +24,7 @@ from benchmarks.workloads import (
 Function = Callable[..., jax.Array]
 
 
-def _resize(x: jax.Array, w: ResizeWorkload, backend: str | None, **fused: Any) -> jax.Array:
+def resize_of(x: jax.Array, w: ResizeWorkload, backend: str | None, **fused: Any) -> jax.Array:
     flags = {"align_corners": w.align_corners, "antialias": w.antialias, "like": w.like}
     return jaxops.resize(x, w.size, w.method, axes=w.axes, **flags, **fused, backend=backend)
 
@@ -37,9 +37,9 @@ def with_jaxops(backend: str | None) -> Function:
                 return jaxops.resize_cross_entropy(x, *others, w.method, **flags, backend=backend)
             return jaxops.resize_argmax(x, w.size, w.method, **flags, backend=backend)
         if isinstance(w, FusedWorkload):
-            return _resize(x, w, backend, **{"add": others[0]} if others else {"dtype": w.out})
+            return resize_of(x, w, backend, **{"add": others[0]} if others else {"dtype": w.out})
         if isinstance(w, ResizeWorkload):
-            return _resize(x, w, backend)
+            return resize_of(x, w, backend)
         if isinstance(w, CumsumWorkload):
             flags = {"exclusive": w.exclusive, "reverse": w.reverse}
             return jaxops.cumsum(x, w.axis, **flags, backend=backend)
@@ -53,11 +53,11 @@ def with_jaxops(backend: str | None) -> Function:
 
 def with_unfused_head(*, gather: bool) -> Function:
     """Our resize, and then `jnp`."""
-    return lambda x, w, *labels: heads.in_jnp(_resize(x, w, None), w, *labels, gather=gather)
+    return lambda x, w, *labels: heads.in_jnp(resize_of(x, w, None), w, *labels, gather=gather)
 
 
 def with_unfused_epilogue(x: jax.Array, w: FusedWorkload, *addend: jax.Array) -> jax.Array:
-    return _resize(x, w, None) + addend[0] if addend else _resize(x.astype(w.out), w, None)
+    return resize_of(x, w, None) + addend[0] if addend else resize_of(x.astype(w.out), w, None)
 
 
 def _sliced(x: jax.Array, w: AsStridedWorkload) -> jax.Array | None:

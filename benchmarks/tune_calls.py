@@ -16,10 +16,10 @@ import numpy as np
 from benchmarks import random_workloads, workloads
 from benchmarks.contenders import COMPILING_THREADS
 from benchmarks.gpu_clock import kernel_microseconds
-from benchmarks.jax_functions import with_jaxops
+from benchmarks.jax_functions import resize_of
 from benchmarks.operands import jax_call
 from benchmarks.sweep import run_forced
-from benchmarks.workloads import ResizeWorkload
+from benchmarks.workloads import FusedWorkload, ResizeWorkload
 from jaxops._core.dtypes import sum_dtype
 from jaxops._resize.cuda import LARGE_TABLE_ROWS
 from jaxops._resize.cuda_call import Call, estimate
@@ -45,7 +45,7 @@ def _varied(w: ResizeWorkload, rng: random.Random) -> ResizeWorkload:
 
 def _plan_of(w: ResizeWorkload) -> ResizePlan:
     x = jax.ShapeDtypeStruct(w.shape, w.dtype)
-    (equation,) = jax.make_jaxpr(partial(with_jaxops("cuda"), w=w))(x).eqns
+    (equation,) = jax.make_jaxpr(partial(resize_of, w=w, backend="cuda"))(x).eqns
     return equation.params["plan"]
 
 
@@ -71,12 +71,19 @@ def calls_of(seed: int | None, count: int) -> Iterator[Call]:
     """From one seed of the sweep, or without a seed from the fixed workloads."""
     rng = random.Random(seed or 0)
     if seed is None:
-        chosen = [w for s in ("", "_other", "_filters") for w in workloads.load(f"resize{s}")]
+        chosen = [
+            w
+            for s in ("", "_other", "_filters", "_add", "_dtype")
+            for w in workloads.load(f"resize{s}")
+        ]
     else:
         drawn = itertools.islice(random_workloads.draw("resize", seed), count)
         chosen = [_varied(w, rng) for w in drawn]
     for w in chosen:
         plan, dtype = _plan_of(w), jnp.dtype(w.dtype)
+        if isinstance(w, FusedWorkload):
+            yield Call(plan, tuple(w.shape), dtype, jnp.dtype(w.out or dtype), adds=not w.out)
+            continue
         for direction in w.directions if plan.axes else ():
             way = plan if direction == "forward" else plan.transpose()
             yield from _forms(Call(way, tuple(w.operand_shape(direction)), dtype, dtype), rng)

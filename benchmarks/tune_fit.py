@@ -1,5 +1,6 @@
 """Fits the formula of cuda/kernels/resize/estimate.cc to timings."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -58,8 +59,11 @@ class Table(NamedTuple):
 
 def samples_of(calls: list[dict[str, Any]]) -> Samples:
     """The work is counted anew, so timings outlast a change in how it is counted."""
-    rows = []
-    for index, call in enumerate(calls):
+    rows, index = [], 0
+    for before, call in itertools.pairwise([{"call": {}}, *calls]):
+        # Computed taps compete with the same resize by tables, which was timed just before.
+        is_rival = all(before["call"].get(key) == call["call"][key] for key in ("x", "result"))
+        index += not (is_rival and "tables" not in call["call"])
         terms = {choice: counts for choice, _, counts in estimate(call["call"], every=True)}
         timed = ((tuple(choice), time) for *choice, time in call["times"])
         rows += [(c[:2], index, terms[c], t, call["weight"]) for c, t in timed if c in terms]

@@ -16,12 +16,13 @@ struct RowCopy {
   bool ragged;              // The rows differ in how far past a vector they start.
 };
 
-// Gives a row as many threads as keep the block busy in one round, but a warp if it can use one:
-// with 8, transposes lost up to 7 points on an H100. `strides` is the bitwise or of the distances
-// between rows.
-inline RowCopy plan_row_copy(int rows, int row_bytes, int64_t strides, int threads) {
+// Gives a row as many threads as keep the block busy in one round, but `fewest` if it can use them.
+// Fewer spend less on finding their rows, but with 8, transposes lost up to 7 points on an H100.
+// `strides` is the bitwise or of the distances between rows.
+inline RowCopy plan_row_copy(int rows, int row_bytes, int64_t strides, int threads,
+                             int fewest = kWarp) {
   const int sectors = ceil_div(row_bytes, kSectorBytes) + (strides % kSectorBytes != 0);
-  const int row_threads = 2 * even_part(sectors, std::max(kWarp, threads / rows) / 2);
+  const int row_threads = 2 * even_part(sectors, std::max(fewest, threads / rows) / 2);
   return {rows, row_bytes, FastDivisor(row_threads), strides % kVectorBytes != 0};
 }
 

@@ -20,9 +20,11 @@ ffi::Error decode_types(const TableCall& call, const Errors& errors, Problem* pr
   const bool is_plain = from == to && !call.addend;
   if (call.nearest) {
     if (!is_plain) return errors.invalid("`nearest` can neither convert nor add");
-    problem->element_bytes = ffi::ByteWidth(from);
-    if (problem->element_bytes == 0) return errors.invalid("elements must be whole bytes");
-    problem->epilogue = {Element::kBits, problem->element_bytes};
+    if (ffi::ByteWidth(from) == 0) return errors.invalid("elements must be whole bytes");
+    // As bytes, so that the type changes no choice. Each kernel finds the widest unit.
+    problem->element_bytes = 1;
+    problem->inner = ffi::ByteWidth(from);
+    problem->epilogue = {Element::kBits, 1};
     return ffi::Error::Success();
   }
 
@@ -105,7 +107,6 @@ ffi::Error decode(const TableCall& call, const Errors& errors, Problem* problem)
   if (call.input.element_count() == 0 || call.output.element_count() == 0)
     return errors.invalid("the input and the result must not be empty");
   *problem = {call.input.untyped_data(), call.output.untyped_data(), Element::kBits};
-  problem->inner = 1;
   if (ffi::Error error = decode_types(call, errors, problem); error.failure()) return error;
   if (reinterpret_cast<uintptr_t>(call.weights.untyped_data()) % kVectorBytes)
     return errors.invalid("the weights must be aligned to 16 bytes");

@@ -25,7 +25,7 @@ from benchmarks import (
 from tests import emulator
 
 TINY = {"resize": "linear_1d", "cumsum": "rows", "depth_to_space": "rgb", "as_strided": "crop"}
-TINY |= {"resize_loss": "line", "resize_argmax": "line"}
+TINY |= {f"resize_{op}": "line" for op in ("add", "dtype", "loss", "argmax")}
 
 
 def run(command, *arguments):
@@ -87,7 +87,7 @@ def test_a_stopped_run_resumes_and_a_peer_may_fail(tmp_path, monkeypatch):
     run(publish, *arguments, "--resume")
     measured = figures.read(path)
     assert measured["runs"] == 2
-    assert [len(rows) for rows in measured["sections"].values()] == [2, 1, 2, 2, 2, 1]
+    assert [len(rows) for rows in measured["sections"].values()] == [2, 1, 2, 2, 1, 1, 2, 1]
     (row,) = measured["sections"]["cumsum"]
     assert list(row["results"]) == ["jaxops", "jax.lax.cumsum", "torch"]
     assert "ZeroDivisionError" in row["failures"]["CUB"]

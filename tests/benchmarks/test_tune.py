@@ -37,12 +37,13 @@ def test_the_fit_learns_which_kernel_is_quick(emulated, monkeypatch):
     assert launches[0].kernel != "passes"
 
     samples = tune_fit.samples_of([call | {"weight": 1} for call in tune_calls.timings_of([CALL])])
-    header = tune_header.written(
-        "",
-        [7, 8],
-        samples.variants,
-        tune_fit.with_correction(samples, tune_fit.fitted_costs(samples, 30), 30),
-    )
+    with jax.numpy_dtype_promotion("standard"):  # For optax.
+        header = tune_header.written(
+            "",
+            [7, 8],
+            samples.variants,
+            tune_fit.with_correction(samples, tune_fit.fitted_costs(samples, 30), 30),
+        )
     assert "kTunedDevice{7, 8}" in header
     variants, table = tune_header.read(header)
     (pick,) = tune_fit.chosen(samples, table)

@@ -4,10 +4,19 @@ import jax
 import numpy as np
 import pytest
 
+from jaxops._resize.cuda_call import estimate
 from jaxops._resize.debug import watch_kernels
 from tests import emulator, reference
+from tests.resize.choices import call_for
 
 X = reference.random((2, 9, 16, 4), "float32")
+
+
+def test_the_estimate_of_nearest_sees_what_a_launch_does(emulated):
+    call = call_for((9, 20, 33), (9, 40, 67), "float32", "nearest")
+    with watch_kernels() as launches:
+        emulated(call, np.zeros(call.shape, call.dtype))
+    assert launches[0].offered == [choice for choice, _, _ in estimate(call.question())]
 
 
 def test_watching_changes_no_bit(kernels):

@@ -76,7 +76,7 @@ void plan_copy(const Box& box, const Lengths& lengths, int Taps::* whole,
     strides |= stride;
     copy.rows.push(lengths[a], stride, placement.strides[a]);
   }
-  copy.copy = plan_row_copy(rows.count, rows.row_bytes, strides, box.threads);
+  copy.copy = plan_row_copy(rows.count, rows.row_bytes, strides, box.threads, kWarp / 4);
 }
 
 void plan_tiles(const Box& box, PassesPlan& plan) {
