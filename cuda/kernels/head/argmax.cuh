@@ -22,7 +22,8 @@ __device__ inline int slow_argmax(const Pixel& pixel, int classes) {
 }
 
 template <int kCorners>
-__device__ inline void argmax_of_walk(const ArgmaxPlan& plan, const Walk<kCorners>& walk) {
+__device__ inline void argmax_of_walk(const ArgmaxPlan& plan,
+                                      const Walk<kCorners, kArgmaxBundle>& walk) {
   float peaks[kSteps], winners[kSteps];
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) peaks[s] = kTainted, winners[s] = -1;
@@ -39,23 +40,25 @@ __device__ inline void argmax_of_walk(const ArgmaxPlan& plan, const Walk<kCorner
     });
   });
 
-  const auto classes = walk.column_in(plan.classes);
   int undecided = irregular ? -1 : 0;
+  int32_t* target = walk.first_in(plan.classes);
 #pragma unroll
-  for (int s = 0; s < kSteps; ++s) {
-    if (s == walk.owned()) break;
-    undecided |= classes(s) = static_cast<int>(winners[s]);
+  for (int s = 0; s < kSteps; ++s, target = pinned(target + walk.stride())) {
+    const int winner = winners[s];
+    if (s < walk.owned()) *target = winner, undecided |= winner;
   }
 #pragma unroll 1
   for (int s = 0; undecided < 0 && s < walk.owned(); ++s) {
-    if (irregular || classes(s) < 0) classes(s) = slow_argmax(walk.pixel(s), plan.logits.classes);
+    int32_t& winner = walk.first_in(plan.classes)[s * walk.stride()];
+    if (irregular || winner < 0) winner = slow_argmax(walk.pixel(s), plan.logits.classes);
   }
 }
 
 template <int kCorners>
-__global__ void __launch_bounds__(kForwardThreads, kArgmaxBlocks)
+__global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
     argmax(const __grid_constant__ ArgmaxPlan plan) {
-  for (Walk<kCorners> walk(plan.logits, plan.tiling, 1); walk.next();) argmax_of_walk(plan, walk);
+  for (Walk<kCorners, kArgmaxBundle> walk(plan.logits, plan.tiling, 1); walk.next();)
+    argmax_of_walk(plan, walk);
 }
 
 }  // namespace jaxops::head

@@ -59,7 +59,8 @@ __device__ inline void append_means(const Stage& stage, int count) {
 // For the steps whose bits are set, and whose target lies where their loss will. The whole block
 // must call it.
 template <int kCorners>
-__device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners>& walk, unsigned steps) {
+__device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners, kLossBundle>& walk,
+                                 unsigned steps) {
   float peaks[kSteps], sums[kSteps];
   const bool irregular = walk.for_chunks([&](int chunk, int count) {
 #pragma unroll 1
@@ -82,24 +83,27 @@ __device__ inline void sum_again(const LossPlan& plan, const Walk<kCorners>& wal
 #pragma unroll 1
   for (int s = 0; steps >> s; ++s) {
     if (!(steps >> s & 1)) continue;
-    float& result = walk.column_in(plan.loss)(s);
+    const int64_t pixel = s * walk.stride();
+    float& result = walk.first_in(plan.loss)[pixel];
     Loss loss = loss_of(sums[s], peaks[s], result);
     if (irregular || !(fabsf(loss.log_sum_exp) < kLargeLogit && result > kTainted))
-      loss = slow_loss(walk.pixel(s), walk.column_in(plan.labels.data)(s), plan.labels.smoothing);
+      loss =
+          slow_loss(walk.pixel(s), walk.first_in(plan.labels.data)[pixel], plan.labels.smoothing);
     result = loss.value;
-    if (plan.log_sum_exp) walk.column_in(plan.log_sum_exp)(s) = loss.log_sum_exp;
+    if (plan.log_sum_exp) walk.first_in(plan.log_sum_exp)[pixel] = loss.log_sum_exp;
   }
 }
 
 template <int kCorners>
-__device__ inline void loss_of_walk(const LossPlan& plan, const Walk<kCorners>& walk) {
+__device__ inline void loss_of_walk(const LossPlan& plan, const Walk<kCorners, kLossBundle>& walk) {
   const Stage& stage = plan.tiling.stage;
   const float smoothing = plan.labels.smoothing, label_share = 1 - smoothing;
-  const auto label_of = walk.column_in(plan.labels.data);
+  const int32_t* label = walk.first_in(plan.labels.data);
   int labels[kSteps];
   float sums[kSteps] = {}, targets[kSteps] = {};
 #pragma unroll
-  for (int s = 0; s < kSteps; ++s) labels[s] = __ldg(&label_of(s));
+  for (int s = 0; s < kSteps; ++s, label = pinned(label + walk.stride()))
+    labels[s] = s < walk.owned() ? __ldg(label) : -1;
   const bool irregular = walk.for_chunks([&](int chunk, int count) {
     walk.for_groups(count, [&](int s, int group, const auto& logits) {
       // Picking the label's logit fills the slots between the exponentials.
@@ -122,7 +126,7 @@ __device__ inline void loss_of_walk(const LossPlan& plan, const Walk<kCorners>& 
     }
   });
 
-  const auto loss_at = walk.column_in(plan.loss), log_sum_exp_at = walk.column_in(plan.log_sum_exp);
+  float *loss_at = walk.first_in(plan.loss), *log_sum_exp_at = walk.first_in(plan.log_sum_exp);
   const float ignored = plan.labels.ignores ? 0 : NAN;
   const float least = irregular ? INFINITY : kLeastSum;
   unsigned unfinished = 0;
@@ -133,17 +137,19 @@ __device__ inline void loss_of_walk(const LossPlan& plan, const Walk<kCorners>& 
     const bool counts = names_a_class(plan.labels, labels[s], plan.logits.classes);
     const bool finished = (sums[s] > least) & (sums[s] < kGreatestSum) & (targets[s] > kTainted);
     const float otherwise = labels[s] == plan.labels.ignore_index ? ignored : NAN;
-    loss_at(s) = !counts ? otherwise : finished ? loss.value : targets[s];
-    if (plan.log_sum_exp) log_sum_exp_at(s) = counts ? loss.log_sum_exp : FLT_MAX;
+    *loss_at = !counts ? otherwise : finished ? loss.value : targets[s];
+    if (plan.log_sum_exp) *log_sum_exp_at = counts ? loss.log_sum_exp : FLT_MAX;
     if (counts & !finished) unfinished |= 1u << s;
+    loss_at = pinned(loss_at + walk.stride());
+    log_sum_exp_at = pinned(log_sum_exp_at + walk.stride());
   }
   if (__syncthreads_or(unfinished)) sum_again(plan, walk, unfinished);
 }
 
 template <int kCorners>
-__global__ void __launch_bounds__(kForwardThreads, kLossBlocks)
+__global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
     cross_entropy(const __grid_constant__ LossPlan plan) {
-  for (Walk<kCorners> walk(plan.logits, plan.tiling, kLog2E); walk.next();)
+  for (Walk<kCorners, kLossBundle> walk(plan.logits, plan.tiling, kLog2E); walk.next();)
     loss_of_walk(plan, walk);
 }
 

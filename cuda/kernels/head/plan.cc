@@ -9,6 +9,10 @@
 namespace jaxops::head {
 namespace {
 
+// Threads on a multiprocessor, as far as registers allow.
+constexpr int kForwardResident = kForwardBlocks * kForwardThreads;
+constexpr int kGradientResident = kGradientBlocks * kGradientThreads;
+
 // Hands out shared memory.
 struct Allocator {
   int64_t used = 0;
@@ -22,6 +26,8 @@ struct Allocator {
 
 int64_t volume(const Extent& e) { return int64_t{e.walk} * e.middle * e.across; }
 
+bool classes_are_dense(const Logits& logits) { return logits.class_stride <= logits.across.stride; }
+
 // `Taps::span` is a bound, which can be loose even for one input of the widest fan-out.
 int pixels_fed(const Axis& axis, int inputs) {
   return inputs == 1 ? axis.transposed.width : axis.transposed.span(inputs);
@@ -32,7 +38,7 @@ Stage plan_stage(const Logits& logits, Extent inputs, int classes, int pitch, in
   Stage stage{inputs, FastDivisor(inputs.across), FastDivisor(inputs.across * inputs.middle),
               classes, pitch};
   stage.layer_bytes = stage.area.value() * pitch * sizeof(float);
-  stage.classes_are_dense = logits.class_stride <= logits.across.stride;
+  stage.classes_are_dense = classes_are_dense(logits);
   stage.bundles = ceil_div(volume(inputs), bundle);
   stage.dense = FastDivisor(stage.classes_are_dense ? classes : stage.bundles);
   stage.offsets_at = shared->take(stage.bundles * bundle * sizeof(uint32_t));
@@ -52,7 +58,7 @@ bool cover(int64_t batch, Extent whole, int chunks, Tiling* t) {
 }
 
 // An estimate in arbitrary units, from the instructions of a block and how many such blocks can run
-// at once. `most_threads` is what the registers of a multiprocessor allow.
+// at once. Its factors and the counts below are fitted to timings on an H100.
 double time_of(const LaunchShape& shape, double instructions, int most_threads,
                const DeviceLimits& device) {
   constexpr int kReservedBytes = 1024;
@@ -60,8 +66,8 @@ double time_of(const LaunchShape& shape, double instructions, int most_threads,
       std::min(most_threads / shape.threads,
                (device.shared_bytes + kReservedBytes) / (shape.shared_bytes + kReservedBytes));
   // Other warps hide a warp's waits, but only other blocks hide those at a barrier.
-  const double waits = (1 + 0.6 * most_threads / (resident * shape.threads)) * (1 + 0.3 / resident);
-  const double tail = 0.5 * resident * device.multiprocessors;
+  const double waits = (1 + 0.8 * most_threads / (resident * shape.threads)) * (1 + 0.2 / resident);
+  const double tail = 0.1 * resident * device.multiprocessors;
   return (shape.blocks + tail) * instructions * waits;
 }
 
@@ -90,29 +96,30 @@ std::optional<Tiling> forward_tiling(const Logits& logits, ForwardNeeds needs, i
   if (volume(inputs) > kMaxSharedBytes) return std::nullopt;
 
   // Each input also takes a float for its offset, and up to a quad of padding.
-  const int bytes = kForwardBytes / needs.resident_threads * t.shape.threads;
-  const int floats = bytes / sizeof(float) / round_up(volume(inputs), kForwardBundle);
+  const int bytes = kForwardBytes / kForwardResident * t.shape.threads;
+  const int floats = bytes / sizeof(float) / round_up(volume(inputs), needs.bundle);
   const int groups = std::max(1, (floats - 1 - kQuad) / (2 * kQuad));
   const int chunk = std::min(even_part(ceil_div(logits.classes, 2 * kQuad), groups) * 2 * kQuad,
                              round_up(logits.classes, kQuad));
   Allocator shared;
   shared.take(t.tile.walk * sizeof(Step));
   t.stage =
-      plan_stage(logits, inputs, chunk, pitch_for(chunk + needs.means), kForwardBundle, &shared);
+      plan_stage(logits, inputs, chunk, pitch_for(chunk + needs.means), needs.bundle, &shared);
   t.shape.shared_bytes = shared.take(0);
   if (!cover(logits.batch, pixels, 1, &t)) return std::nullopt;
   return t;
 }
 
-double forward_instructions(const Logits& logits, const Tiling& t) {
-  const double chunks = ceil_div(logits.classes, t.stage.classes);
-  const double rounds = ceil_div(t.stage.bundles * t.stage.classes, t.shape.threads);
+double forward_instructions(const Logits& logits, const Tiling& t, int bundle) {
+  const int threads = t.shape.threads;
+  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * bundle * 11 + 100;
   const double walk =
-      kSteps * (7.0 * logits.classes + 40) + chunks * (rounds * kForwardBundle * 16 + 100);
-  return t.shape.threads * (800 + t.tile.walk / kSteps * walk);
+      kSteps * (7.0 * logits.classes + 40) + ceil_div(logits.classes, t.stage.classes) * stage;
+  // The walk outgrows the instruction cache, and only the warps of one block fetch it together.
+  return (threads + 10) * (300 + t.tile.walk / kSteps * walk);
 }
 
-// For a tile of `middle` inputs along that axis, which walks the whole of its own.
+// The cross-section of a tile that owns `middle` inputs along that axis.
 std::optional<GradientTiling> gradient_columns(const Logits& logits, int middle, int groups,
                                                int most_threads) {
   GradientTiling t{};
@@ -152,17 +159,13 @@ std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTili
   return t;
 }
 
-double gradient_instructions(const Logits& logits, const GradientTiling& t) {
+double gradient_instructions(const GradientTiling& t, int groups) {
   const int threads = t.shape.threads;
-  const double taps = logits.middle.transposed.width * logits.across.transposed.width;
-  const double gather =
-      ceil_div(t.tile.middle * t.tile.across * t.quads.value(), threads) * (24 * taps + 150);
-  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * 150;
+  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * 60;
   const double batches = ceil_div(t.tile.walk + 2, kGradientLayers);
   // The groups of a block share its reads of the pixels' arrays.
-  const double step = 110 + 10.0 * t.columns.value() / threads;
-  return threads *
-         (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage + gather / 2));
+  const double step = 110 + 35.0 / groups;
+  return threads * (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage));
 }
 
 std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& device,
@@ -174,8 +177,8 @@ std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& d
       for (const int walks : {1, 2, 4, 8}) {
         const auto t = forward_tiling(logits, needs, walks, middle, threads);
         if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
-        best.offer(*t, time_of(t->shape, forward_instructions(logits, *t), needs.resident_threads,
-                               device));
+        best.offer(*t, time_of(t->shape, forward_instructions(logits, *t, needs.bundle),
+                               kForwardResident, device));
       }
     }
   }
@@ -184,17 +187,19 @@ std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& d
 
 std::optional<GradientTiling> search_gradient(const Logits& logits, const DeviceLimits& device) {
   Fastest<GradientTiling> best;
+  // Where rows are dense, they need all the threads to be long enough for whole sectors.
+  const int most_groups = classes_are_dense(logits) ? kGradientMaxGroups : 1;
   const int longest = std::max(1, logits.walk.transposed.outputs_within(kGradientSteps));
   for (int threads = 2 * kWarp; threads <= kGradientThreads; threads += kWarp) {
     for (int middle = 1; middle <= std::min(logits.middle.taps.inputs, kWarp / 2); ++middle) {
-      for (int groups = 1; groups <= kGradientMaxGroups; ++groups) {
+      for (int groups = 1; groups <= most_groups; ++groups) {
         const auto columns = gradient_columns(logits, middle, groups, threads);
         // A longer walk repeats fewer steps of its neighbours', but makes fewer blocks.
         for (int layers = longest; columns && layers; layers /= 2) {
           const auto t = gradient_tiling(logits, *columns, groups, layers);
           if (!t || t->shape.shared_bytes > device.shared_bytes) continue;
-          best.offer(*t, time_of(t->shape, gradient_instructions(logits, *t),
-                                 kGradientBlocks * kGradientThreads, device));
+          best.offer(
+              *t, time_of(t->shape, gradient_instructions(*t, groups), kGradientResident, device));
         }
       }
     }
@@ -204,9 +209,8 @@ std::optional<GradientTiling> search_gradient(const Logits& logits, const Device
 
 // All that a search depends on.
 std::vector<int64_t> key_of(const Logits& logits, const DeviceLimits& device) {
-  std::vector<int64_t> key{logits.batch, logits.classes,
-                           logits.class_stride <= logits.across.stride, device.multiprocessors,
-                           device.shared_bytes};
+  std::vector<int64_t> key{logits.batch, logits.classes, classes_are_dense(logits),
+                           device.multiprocessors, device.shared_bytes};
   for (const Axis* axis : {&logits.walk, &logits.middle, &logits.across}) {
     for (const Taps* t : {&axis->taps, &axis->transposed})
       key.insert(key.end(), {t->inputs, t->width, t->step, t->period.value(), t->lead});
@@ -219,7 +223,7 @@ std::vector<int64_t> key_of(const Logits& logits, const DeviceLimits& device) {
 std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,
                                    ForwardNeeds needs) {
   std::vector<int64_t> key = key_of(logits, device);
-  key.insert(key.end(), {needs.resident_threads, needs.means});
+  key.insert(key.end(), {needs.bundle, needs.means});
   return remembered(std::move(key), [&] { return search_forward(logits, device, needs); });
 }
 

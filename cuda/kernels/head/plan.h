@@ -77,8 +77,8 @@ struct GradientTiling : Tiling {
 };
 
 struct ForwardNeeds {
-  int resident_threads;  // What the kernel's registers allow on a multiprocessor.
-  bool means;            // One more float after the classes of each staged input.
+  int bundle;
+  bool means;  // One more float after the classes of each staged input.
 };
 
 std::optional<Tiling> plan_forward(const Logits& logits, const DeviceLimits& device,

@@ -18,7 +18,7 @@ cudaError_t launch_either(void (*image)(Plan), void (*volume)(Plan), const Plan&
 }  // namespace
 
 cudaError_t run(const LossProblem& problem, const DeviceLimits& device, cudaStream_t stream) {
-  const ForwardNeeds needs{kLossBlocks * kForwardThreads, problem.labels.smoothing != 0};
+  const ForwardNeeds needs{kLossBundle, problem.labels.smoothing != 0};
   const auto tiling = plan_forward(problem.logits, device, needs);
   if (!tiling) return cudaErrorInvalidValue;
   return launch_either(cross_entropy<2>, cross_entropy<4>, {problem, *tiling}, stream);
@@ -33,8 +33,7 @@ cudaError_t run(const GradientProblem& problem, const DeviceLimits& device, cuda
 }
 
 cudaError_t run(const ArgmaxProblem& problem, const DeviceLimits& device, cudaStream_t stream) {
-  const auto tiling =
-      plan_forward(problem.logits, device, {kArgmaxBlocks * kForwardThreads, false});
+  const auto tiling = plan_forward(problem.logits, device, {kArgmaxBundle, false});
   if (!tiling) return cudaErrorInvalidValue;
   return launch_either(argmax<2>, argmax<4>, {problem, *tiling}, stream);
 }

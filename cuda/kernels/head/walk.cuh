@@ -7,7 +7,7 @@ namespace jaxops::head {
 
 // The steps are unrolled, so that what a caller keeps for each stays in registers. A block takes a
 // few walks in a row, down the same columns.
-template <int kCorners>
+template <int kCorners, int kBundle>
 class Walk {
  public:
   // All logits are multiplied by `scale`.
@@ -22,7 +22,7 @@ class Walk {
         end_(min(tile_.first.walk + tiling.tile.walk, logits.walk.taps.outputs)) {
 #pragma unroll 1
     for (int s = threadIdx.x; s < tiling.tile.walk; s += blockDim.x) list_step(s);
-    list_inputs<kForwardBundle>(logits, stage_);
+    list_inputs<kBundle>(logits, stage_);
   }
 
   // Moves on to the block's next walk, or its first. The whole block must call it.
@@ -42,14 +42,12 @@ class Walk {
   // How many of its pixels the thread writes.
   __device__ int owned() const { return place_.is_owner ? steps_ : 0; }
 
-  // A step's element in an array of all pixels. Past the end of the walk it is the last one's.
+  // The first step's element in an array of all pixels, and the distance to the next.
   template <class T>
-  __device__ auto column_in(T* array) const {
-    T* const first = pinned(array + pixel_index(logits_, tile_.image, place_.at));
-    const uint32_t stride = pixel_index(logits_, 0, {1, 0, 0});
-    return
-        [=, last = steps_ - 1](int s) -> T& { return *element_at(first, min(s, last) * stride); };
+  __device__ T* first_in(T* array) const {
+    return array + pixel_index(logits_, tile_.image, place_.at);
   }
+  __device__ int64_t stride() const { return pixel_index(logits_, 0, {1, 0, 0}); }
 
   __device__ Pixel pixel(int s) const {
     return {logits_, tile_.image, {place_.at.walk + s, place_.at.middle, place_.at.across}};
@@ -72,11 +70,11 @@ class Walk {
     for (int first = 0; first < logits_.classes; first += stage_.classes) {
       const int count = min(stage_.classes, logits_.classes - first);
       if (first) __syncthreads();
-      load_stage<kForwardBundle>(logits_, stage_, offset_of(0, first), count, clean, [] {});
+      load_stage<kBundle>(logits_, stage_, offset_of(0, first), count, clean, [] {});
       const int next = first + count < logits_.classes ? first + count : 0;
       if (next || place_.at.walk + kSteps < end_) {
-        prefetch_stage<kForwardBundle>(logits_, stage_, offset_of(next ? 0 : kSteps, next),
-                                       min(stage_.classes, logits_.classes - next));
+        prefetch_stage<kBundle>(logits_, stage_, offset_of(next ? 0 : kSteps, next),
+                                min(stage_.classes, logits_.classes - next));
       }
       irregular = __syncthreads_or(irregular);
       visit(first, count);

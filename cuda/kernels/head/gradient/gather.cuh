@@ -36,6 +36,24 @@ __device__ inline void list_owned(const GradientPlan& plan, const Region& region
   }
 }
 
+// The first `count`. Each lane of a store costs L2 a request, so neighbours go in pairs.
+template <class T>
+__device__ inline void store_classes(T* target, int64_t stride, const float (&values)[kQuad],
+                                     int count) {
+  if (stride == 1 && count >= kQuad && reinterpret_cast<uintptr_t>(target) % (2 * sizeof(T)) == 0) {
+#pragma unroll
+    for (int k = 0; k < kQuad; k += 2) {
+      using Word = Bits<2 * sizeof(T)>;
+      *reinterpret_cast<Word*>(target + k) = bit_cast<Word>(round_to<T, 2>(values + k));
+    }
+    return;
+  }
+#pragma unroll
+  for (int k = 0; k < kQuad; ++k, target = pinned(target + stride)) {
+    if (k < count) *target = static_cast<T>(values[k]);
+  }
+}
+
 // Writes those of the kGradientLayers layers from `first_layer` on that the block owns.
 __device__ inline void gather(const GradientPlan& plan, const Region& region, int first_layer) {
   const Logits& logits = plan.logits;
@@ -74,11 +92,7 @@ __device__ inline void gather(const GradientPlan& plan, const Region& region, in
       for (int slot = 0; slot < kGradientLayers; ++slot, layer += logits.walk.stride) {
         const unsigned index = first_layer + slot - region.tile.first.walk;
         const int count = index < region.owned.walk ? region.classes - first : 0;
-        T* target = pinned(layer);
-#pragma unroll
-        for (int k = 0; k < kQuad; ++k, target = pinned(target + logits.class_stride)) {
-          if (k < count) *target = static_cast<T>(totals[slot][k]);
-        }
+        store_classes(pinned(layer), logits.class_stride, totals[slot], count);
       }
     });
   }

@@ -42,11 +42,11 @@ class GradientWalk {
         column_(plan.logits, plan.tiling.stage, region.first_input, place_of(column), kLog2E,
                 group * kGradientGroup),
         first_class_(pinned(region.first_class + group * kGradientGroup)),
-        prefetch_end_(
-            pinned(shared_address(max(0, region.steps - kPrefetchedSteps) * sizeof(GradientStep)))),
         step_at_(pinned(shared_address(0))) {
     pixel_bytes_ = pixel_index(plan.logits, region.tile.image, place_of(column)) * sizeof(float);
-    // The threads of a sector share the three arrays among them.
+    // The first group prefetches for all. The threads of a sector share the three arrays.
+    const int prefetching = first_class_ ? 0 : max(0, region.steps - kPrefetchedSteps);
+    prefetch_end_ = pinned(shared_address(prefetching * sizeof(GradientStep)));
     const void* array = plan.labels.data;
     if (threadIdx.x % 3) array = threadIdx.x % 3 == 1 ? plan.log_sum_exp : plan.cotangent;
     const int64_t ahead = pixel_index(plan.logits, 0, {kPrefetchedSteps, 0, 0}) * sizeof(float);
@@ -139,9 +139,9 @@ class GradientWalk {
   const GradientPlan& plan_;
   const Region& region_;
   const Column<kCorners> column_;
-  const uint32_t first_class_, prefetch_end_;
+  const uint32_t first_class_;
+  uint32_t step_at_, prefetch_end_;
   const char* prefetched_;
-  uint32_t step_at_;
   // Of the next step's pixel.
   int64_t pixel_bytes_;
   int label_;
