@@ -81,7 +81,7 @@ class Slices:
 
         if self.width == self.count:
             return visit(carry, jnp.int32(0))[0]
-        return lax.scan(visit, carry, np.arange(0, self.count, self.width, dtype=np.int32))[0]
+        return lax.scan(visit, carry, jnp.arange(0, self.count, self.width, dtype=np.int32))[0]
 
     def softmax(self, labels: jax.Array) -> Softmax:
         def step(softmax: Softmax, part: Slice) -> Softmax:
