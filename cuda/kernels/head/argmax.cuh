@@ -23,7 +23,7 @@ __device__ inline int slow_argmax(const Pixel& pixel, int classes) {
 
 template <int kCorners>
 __device__ inline void argmax_of_walk(const ArgmaxPlan& plan,
-                                      const Walk<kCorners, kArgmaxBundle>& walk) {
+                                      const Walk<kCorners, kArgmaxBundle<kCorners>>& walk) {
   float peaks[kSteps], winners[kSteps];
 #pragma unroll
   for (int s = 0; s < kSteps; ++s) peaks[s] = kTainted, winners[s] = -1;
@@ -57,7 +57,7 @@ __device__ inline void argmax_of_walk(const ArgmaxPlan& plan,
 template <int kCorners>
 __global__ void __launch_bounds__(kForwardThreads, kForwardBlocks)
     argmax(const __grid_constant__ ArgmaxPlan plan) {
-  for (Walk<kCorners, kArgmaxBundle> walk(plan.logits, plan.tiling, 1); walk.next();)
+  for (Walk<kCorners, kArgmaxBundle<kCorners>> walk(plan.logits, plan.tiling, 1); walk.next();)
     argmax_of_walk(plan, walk);
 }
 

@@ -66,7 +66,7 @@ double time_of(const LaunchShape& shape, double instructions, int most_threads,
       std::min(most_threads / shape.threads,
                (device.shared_bytes + kReservedBytes) / (shape.shared_bytes + kReservedBytes));
   // Other warps hide a warp's waits, but only other blocks hide those at a barrier.
-  const double waits = (1 + 0.8 * most_threads / (resident * shape.threads)) * (1 + 0.2 / resident);
+  const double waits = (1 + 0.6 * most_threads / (resident * shape.threads)) * (1 + 0.2 / resident);
   const double tail = 0.1 * resident * device.multiprocessors;
   return (shape.blocks + tail) * instructions * waits;
 }
@@ -112,11 +112,11 @@ std::optional<Tiling> forward_tiling(const Logits& logits, ForwardNeeds needs, i
 
 double forward_instructions(const Logits& logits, const Tiling& t, int bundle) {
   const int threads = t.shape.threads;
-  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * bundle * 11 + 100;
+  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * bundle * 8 + 100;
   const double walk =
       kSteps * (7.0 * logits.classes + 40) + ceil_div(logits.classes, t.stage.classes) * stage;
   // The walk outgrows the instruction cache, and only the warps of one block fetch it together.
-  return (threads + 10) * (300 + t.tile.walk / kSteps * walk);
+  return (threads + 13) * (300 + t.tile.walk / kSteps * walk);
 }
 
 // The cross-section of a tile that owns `middle` inputs along that axis.
@@ -160,12 +160,10 @@ std::optional<GradientTiling> gradient_tiling(const Logits& logits, GradientTili
 }
 
 double gradient_instructions(const GradientTiling& t, int groups) {
-  const int threads = t.shape.threads;
-  const double stage = ceil_div(t.stage.bundles * t.stage.classes, threads) * 60;
-  const double batches = ceil_div(t.tile.walk + 2, kGradientLayers);
   // The groups of a block share its reads of the pixels' arrays.
-  const double step = 110 + 35.0 / groups;
-  return threads * (1000 + t.pixels.walk * step + batches * (kGradientLayers * 80 + stage));
+  const double step = 110 + 5.0 / groups;
+  return t.shape.threads *
+         (900 + t.pixels.walk * step + round_up(t.tile.walk + 2, kGradientLayers) * 80);
 }
 
 std::optional<Tiling> search_forward(const Logits& logits, const DeviceLimits& device,

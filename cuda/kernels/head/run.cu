@@ -8,11 +8,12 @@ namespace jaxops::head {
 namespace {
 
 // A column has two inputs in each layer of an image, and four in one of a volume.
+bool is_volume(const Logits& logits) { return logits.middle.taps.width > 1; }
+
 template <class Plan>
 cudaError_t launch_either(void (*image)(Plan), void (*volume)(Plan), const Plan& plan,
                           cudaStream_t stream) {
-  return launch(plan.logits.middle.taps.width > 1 ? volume : image, plan.tiling.shape, stream,
-                plan);
+  return launch(is_volume(plan.logits) ? volume : image, plan.tiling.shape, stream, plan);
 }
 
 }  // namespace
@@ -33,7 +34,8 @@ cudaError_t run(const GradientProblem& problem, const DeviceLimits& device, cuda
 }
 
 cudaError_t run(const ArgmaxProblem& problem, const DeviceLimits& device, cudaStream_t stream) {
-  const auto tiling = plan_forward(problem.logits, device, {kArgmaxBundle, false});
+  const int bundle = is_volume(problem.logits) ? kArgmaxBundle<4> : kArgmaxBundle<2>;
+  const auto tiling = plan_forward(problem.logits, device, {bundle, false});
   if (!tiling) return cudaErrorInvalidValue;
   return launch_either(argmax<2>, argmax<4>, {problem, *tiling}, stream);
 }

@@ -10,10 +10,11 @@ constexpr int kForwardThreads = 256;
 constexpr int kForwardBlocks = 2;          // Of that size on a multiprocessor.
 constexpr int kForwardBytes = 200 * 1024;  // Of shared memory, for all of those blocks.
 
-// Logits that a thread loads at once.
+// Logits that a thread loads at once. Only the argmax of images has registers for more.
 constexpr int kLossBundle = 16;
-constexpr int kArgmaxBundle = 36;
 constexpr int kGradientBundle = 20;
+template <int kCorners>
+constexpr int kArgmaxBundle = kCorners == 2 ? 36 : 16;
 
 // The gradient.
 constexpr int kGradientGroup = 12;  // Classes of a thread.
