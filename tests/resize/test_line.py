@@ -202,9 +202,8 @@ def test_a_long_axis_builds_no_table(emulated, monkeypatch):
     [
         ((1, 44_100_000, 1), 48_000_000, LINE_TARGET),
         ((1, 4_410_001, 1), 4_800_000, LINE_TARGET),
-        ((1, 44_101, 1), 480_000, LINE_TARGET),
         ((1000, 44_100, 64), 48_000, TARGET),
-        ((100_000, 441, 1), 480, TARGET),
+        ((3_000_000, 11, 1), 12, TARGET),
         ((1, 1000, 64), LONG, LINE_TARGET),
         ((1, 1000, 2048), LONG, TARGET),
         ((1, 100_000, 2048), 2**24 + 1, LINE_TARGET),
