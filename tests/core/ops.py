@@ -16,7 +16,7 @@ def _resize(x, backend):
 
 
 def _resize_add(x, backend):
-    coarse = x[:, ::2, ::2].astype(jnp.float16)
+    coarse = x[:, :4, :2].astype(jnp.float16)
     return jaxops.resize(coarse, x.shape[1:3], dtype=x.dtype, add=x, backend=backend)
 
 
