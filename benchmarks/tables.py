@@ -120,13 +120,14 @@ def heads() -> str:
             large = {w.name: np.prod(w.output_shape) * w.itemsize for w in workloads.load(section)}
             most = max(r["results"][OURS]["scratch_bytes"] / large[r["workload"]] for r in rows)
             times = f"{statistics.geometric_mean(leads):.1f} ({min(leads):.1f})"
-            lines.append([labelled(section, direction), times, percent(most)])
+            lines.append([labelled(section, direction), times, f"{most:.1%}"])
     return table(["Op", "Times as fast as the best peer", "Scratch, of the large logits"], lines)
 
 
 def scratch() -> str:
     parts = []
-    for section, rows in fixed_sections().items():
+    for section in workloads.FIXED:
+        rows = fixed_sections()[section]
         by_name = {w.name: w for w in workloads.load(section)}
         most = max(
             row["results"][OURS]["scratch_bytes"]

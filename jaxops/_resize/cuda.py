@@ -106,6 +106,12 @@ def _best_route(whole: Call, between: np.dtype, *, may_fuse: bool) -> Route:
     return from_axis(0)
 
 
+def _may_fuse(whole: Call) -> bool:
+    """Whoever exports must name each target, and `compat` resizes to float32 with the plain one."""
+    dtypes = {whole.dtype, whole.result_dtype}
+    return not EXPORTING.get() or whole.adds or len(dtypes - {np.dtype(np.float32)}) == 2
+
+
 def _run(route: Route, x: jax.Array, *addends: jax.Array) -> jax.Array:
     for call in route.calls:
         x = call(x, *addends) if call.adds else call(x)
@@ -125,8 +131,7 @@ def resize(x: jax.Array, *rest: Any) -> jax.Array:
         return x if whole.is_plain else finished_by_xla(Route(0))
     direct, reads_x = NO_ROUTE, wide in (x.dtype, sum_dtype(x.dtype))
     if reads_x and all(addend.dtype == whole.result_dtype for addend in addends):
-        # An export that neither converts nor adds does without the fused target.
-        direct = _best_route(whole, wide, may_fuse=not (EXPORTING.get() and whole.is_plain))
+        direct = _best_route(whole, wide, may_fuse=_may_fuse(whole))
 
     # Otherwise XLA converts the input, and finishes the result.
     outside = _moving(x.shape, x.dtype, wide) + _moving(

@@ -73,6 +73,6 @@ def test_a_head_is_compared_with_its_best_peer(peers):
     chosen = workloads.load("resize_argmax")
     peers["sections"]["resize_argmax"] = list(map(row, chosen, (200, 800)))
     figures.write(figures.FOLDER / "peers.json", peers)
-    assert "| resize_argmax | 4.0 (2.0) | 5% |" in tables.heads()
+    assert "| resize_argmax | 4.0 (2.0) | 5.3% |" in tables.heads()
     assert "| roads_19 | 100 | 200% |  | 4% |  |  | 25% |" in tables.peers_table()
     assert "| resize and argmax | **200%** (200%) |" in tables.headline()

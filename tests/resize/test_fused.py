@@ -73,6 +73,31 @@ def test_the_kernels_need_no_other_op(kernels):
         assert "stablehlo.add" not in text
 
 
+@pytest.mark.parametrize(
+    ("function", "target"),
+    [
+        (lambda x: compat.tf_resize(x, SIZE, backend="cuda"), "jaxops_resize_v1"),
+        (
+            lambda x: compat.image_resize(x.astype("uint8"), RESULT, "linear", backend="cuda"),
+            "jaxops_resize_v1",
+        ),
+        (
+            lambda x: jaxops.resize(x, SIZE, dtype="bfloat16", backend="cuda"),
+            "jaxops_resize_fused_v1",
+        ),
+    ],
+)
+def test_an_export_and_its_gradient_need_one_target(emulated, function, target):
+    x, allowed = (
+        random(SHAPE, "uint8").astype("float16"),
+        [jax.export.DisabledSafetyCheck.custom_call(target)],
+    )
+    exported = jax.export.export(jax.jit(function), platforms=["cpu"], disabled_checks=allowed)(x)
+    restored = jax.export.deserialize(exported.serialize(vjp_order=1))
+    assert f"@{target}(" in restored.mlir_module()
+    np.testing.assert_allclose(np.float32(restored.call(x)), np.float32(function(x)), 1e-6)
+
+
 @pytest.mark.parametrize("method", ["nearest", "linear"])
 def test_each_gradient_has_its_operands_dtype(run, method):
     def gradients(x, add, cotangent):
