@@ -14,7 +14,7 @@ Offer offer_of(const Problem& p) {
   work.round_trips =
       edge_share * taps * (plan.spreads ? std::max(1.0, plan.grid.points_per_cell) : 1);
   work.table_entries = work.round_trips;
-  if (edge_share < 1) {
+  if (plan.interior.begin < plan.interior.end) {
     const double targets = (1 - edge_share) * plan.span * plan.tile_lines * p.channels;
     const double sources = targets * plan.sources / plan.targets;
     const int lanes = plan.per_turn * plan.across.value();
