@@ -1,5 +1,8 @@
 """Kinds of shapes on which an H100 runs any other kernel far more slowly."""
 
+import math
+from dataclasses import replace
+
 import pytest
 
 from jaxops._resize.cuda_call import estimate
@@ -32,3 +35,9 @@ def test_the_kernel_for_a_kind_of_shape(emulated, kind):
     arguments, kernel = KINDS[kind]
     (best, _, _), *_ = estimate(call_for(*arguments).question())
     assert best[0] == kernel
+
+
+@pytest.mark.parametrize("lines", [1, 2**12, 2**18])
+def test_a_long_axis_that_no_tile_fits_has_an_estimate(emulated, lines):
+    call = call_for((lines, 64, 2**16), (lines, 128, 2**16), "float32", "linear", antialias=False)
+    assert 0 < replace(call, computes_taps=True).microseconds < math.inf
