@@ -98,9 +98,10 @@ def peers_table() -> str:
     def both(cells: Any) -> str:
         return " / ".join(filter(None, cells))
 
-    timed = figures.contenders_in(list(itertools.chain(*fixed_sections().values())))
+    sections = fixed_sections()
+    timed = figures.contenders_in(list(itertools.chain(*sections.values())))
     lines, columns = [], [*plot.STYLES, *(name for name in timed if name not in plot.STYLES)]
-    for section, rows in fixed_sections().items():
+    for section, rows in sections.items():
         means = (both(mean_cell(rows, d, n, "{}") for d in DIRECTIONS) for n in columns)
         lines.append([f"**{section}**, mean", "", *(mean and f"**{mean}**" for mean in means)])
         for name, group in itertools.groupby(rows, lambda row: row["workload"]):
@@ -125,9 +126,9 @@ def heads() -> str:
 
 
 def scratch() -> str:
-    parts = []
+    parts, sections = [], fixed_sections()
     for section in workloads.FIXED:
-        rows = fixed_sections()[section]
+        rows = sections[section]
         by_name = {w.name: w for w in workloads.load(section)}
         most = max(
             row["results"][OURS]["scratch_bytes"]

@@ -21,7 +21,7 @@ from benchmarks.operands import jax_call
 from benchmarks.sweep import run_forced
 from benchmarks.workloads import FusedWorkload, ResizeWorkload
 from jaxops._core.dtypes import sum_dtype
-from jaxops._resize.cuda import LARGE_TABLE_ROWS
+from jaxops._resize.cuda import LARGE_TABLE_ROWS, split_order
 from jaxops._resize.cuda_call import Call, estimate
 from jaxops._resize.debug import watch_kernels
 from jaxops._resize.plan import ResizePlan, tables_built_once
@@ -51,7 +51,7 @@ def _plan_of(w: ResizeWorkload) -> ResizePlan:
 
 def _forms(whole: Call, rng: random.Random) -> Iterator[Call]:
     """The call, and some that could run in its place or are like it."""
-    axes = sorted(whole.plan.axes, key=lambda axis: axis.outputs / axis.inputs)
+    axes = split_order(whole.plan)
     if max(max(axis.sampling.stored_size[:2]) for axis in axes) <= LARGE_TABLE_ROWS:
         yield whole
     if len(axes) == 1:

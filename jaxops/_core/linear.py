@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -66,6 +67,20 @@ def backend_primitive(
     mlir.register_lowering(primitive, functools.partial(lowering, on_cuda=False))
     mlir.register_lowering(primitive, functools.partial(lowering, on_cuda=True), platform="cuda")
     return primitive
+
+
+def batched_in_front(operands: Any, axes: Any) -> list[jax.Array]:
+    """For a batching rule: each operand with the mapped axis first, broadcast if it has none."""
+    pairs = list(zip(operands, axes, strict=True))
+    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
+    return [
+        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in pairs
+    ]
+
+
+def no_tangent(x: jax.Array) -> ad.Zero:
+    return ad.Zero(jax.typeof(x).to_tangent_aval())
 
 
 def transpose_through_plan(primitive: Primitive) -> None:

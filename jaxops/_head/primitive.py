@@ -13,14 +13,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching
 
 from jaxops._core.dtypes import sum_dtype
 from jaxops._core.explicit_mesh import joined, type_along_seams, whole_along, with_sharding
 from jaxops._core.labels import Label
-from jaxops._core.linear import backend_primitive
+from jaxops._core.linear import backend_primitive, batched_in_front, no_tangent
 from jaxops._core.shards import Results, Shape
 from jaxops._core.varying import varying_like
 from jaxops._head import cuda, pallas, sharding, sliced
@@ -60,10 +59,7 @@ def bind(primitive: Primitive, logits: jax.Array, *others: jax.Array, **params: 
 
 
 def _batch(primitive: Primitive, operands: Any, axes: Any, **params: Any) -> Any:
-    pairs = list(zip(operands, axes, strict=True))
-    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
-    moved = (lax.broadcast(x, (size,)) if a is None else jnp.moveaxis(x, a, 0) for x, a in pairs)
-    results = bind(primitive, *moved, **params)
+    results = bind(primitive, *batched_in_front(operands, axes), **params)
     return results, [0] * len(results) if primitive.multiple_results else 0
 
 
@@ -87,21 +83,17 @@ gradient_p = _primitive("gradient", _gradient_type)
 argmax_p = _primitive("argmax", _argmax_type)
 
 
-def _no_tangent(x: jax.Array) -> ad.Zero:
-    return ad.Zero(jax.typeof(x).to_tangent_aval())
-
-
 def _loss_jvp(primals: Any, tangents: Any, *, plan: HeadPlan, **params: Any) -> Any:
     results = loss_p.bind(*primals, plan=replace(plan, keeps_log_sum_exp=True), **params)
     plain, kept = replace(plan, keeps_log_sum_exp=False), 1 + plan.keeps_log_sum_exp
     direction = ad.instantiate_zeros(tangents[0])
     tangent = tangent_p.bind(*primals, results[1], direction, plan=plain, **params)
-    return results[:kept], [tangent, _no_tangent(results[1])][:kept]
+    return results[:kept], [tangent, no_tangent(results[1])][:kept]
 
 
 def _argmax_jvp(primals: Any, _: Any, **params: Any) -> Any:
     classes = argmax_p.bind(*primals, **params)
-    return classes, _no_tangent(classes)
+    return classes, no_tangent(classes)
 
 
 def _unfused(

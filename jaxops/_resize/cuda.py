@@ -14,7 +14,7 @@ from jaxops._core.dtypes import sum_dtype
 from jaxops._resize.cuda_call import Call
 from jaxops._resize.cuda_tables import stored_axes
 from jaxops._resize.epilogue import composed, summing_dtype
-from jaxops._resize.plan import ResizePlan, have_room, table_size_error, tables_built_once
+from jaxops._resize.plan import AxisPlan, ResizePlan, have_room, table_size_error, tables_built_once
 
 AXES_PER_CALL = 3
 LARGEST_BYTE_WEIGHT = 255
@@ -77,9 +77,14 @@ def _one_call(call: Call) -> Route:
     )
 
 
+def split_order(plan: ResizePlan) -> list[AxisPlan]:
+    """Shrinking first keeps what passes between calls small."""
+    return sorted(plan.axes, key=lambda axis: axis.outputs / axis.inputs)
+
+
 def _best_route(whole: Call, between: np.dtype, *, may_fuse: bool) -> Route:
-    """Shares the axes among calls. Shrinking first keeps what passes between them small."""
-    axes = sorted(whole.plan.axes, key=lambda axis: axis.outputs / axis.inputs)
+    """Shares the axes among calls."""
+    axes = split_order(whole.plan)
 
     def one_call(call: Call) -> Route:
         return _one_call(call) if may_fuse or call.is_plain else NO_ROUTE

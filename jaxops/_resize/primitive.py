@@ -9,7 +9,7 @@ from jax.interpreters import ad, batching
 from jaxops._core.backends import Backend
 from jaxops._core.explicit_mesh import joined, with_sharding
 from jaxops._core.labels import Label
-from jaxops._core.linear import backend_primitive, linear_primitive
+from jaxops._core.linear import backend_primitive, batched_in_front, linear_primitive, no_tangent
 from jaxops._core.varying import varying_like
 from jaxops._resize import cuda, pallas, sharding, xla
 from jaxops._resize.plan import ResizePlan
@@ -36,7 +36,7 @@ def resize_add(x: jax.Array, addend: jax.Array, *, plan: ResizePlan, **params: A
 def _jvp(primals: Any, tangents: Any, **params: Any) -> Any:
     result, (x, addend) = resize_add_p.bind(*primals, **params), tangents
     if not jnp.issubdtype(result.dtype, jnp.inexact):
-        return result, ad.Zero(jax.typeof(result).to_tangent_aval())
+        return result, no_tangent(result)
     if isinstance(x, ad.Zero):
         return result, addend.astype(result.dtype)
     if isinstance(addend, ad.Zero):
@@ -58,11 +58,7 @@ def _transpose(
 
 
 def _batch(operands: Any, axes: Any, *, plan: ResizePlan, **params: Any) -> Any:
-    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
-    x, addend = (
-        jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
-        for x, axis in zip(operands, axes, strict=True)
-    )
+    x, addend = batched_in_front(operands, axes)
     return resize_add(x, addend, plan=plan.with_batch_axis(0), **params), 0
 
 

@@ -61,10 +61,7 @@ bool cover(int64_t batch, Extent whole, int chunks, Tiling* t) {
 // at once. Its factors and the counts below are fitted to timings on an H100.
 double time_of(const LaunchShape& shape, double instructions, int most_threads,
                const DeviceLimits& device) {
-  constexpr int kReservedBytes = 1024;
-  const int resident =
-      std::min(most_threads / shape.threads,
-               (device.shared_bytes + kReservedBytes) / (shape.shared_bytes + kReservedBytes));
+  const int resident = resident_blocks(shape, most_threads, device);
   // Other warps hide a warp's waits, but only other blocks hide those at a barrier.
   const double waits = (1 + 0.6 * most_threads / (resident * shape.threads)) * (1 + 0.2 / resident);
   const double tail = 0.1 * resident * device.multiprocessors;
