@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import re
 
 import jax
 import numpy as np
@@ -20,6 +21,11 @@ def declined(*values, reason):
 
 
 COMPLEX = [declined(name, reason="dtype complex") for name in ("complex64", "complex128")]
+
+
+def targets_in(text):
+    """Of all the custom calls in a module, in order."""
+    return re.findall(r"custom_call @([^(]+)", text)
 
 
 def custom_calls(lowered):

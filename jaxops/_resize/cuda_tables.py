@@ -58,9 +58,3 @@ def operands_of(plan: ResizePlan, dtype: np.dtype, *, nearest: bool) -> tuple[np
     if nearest:
         return starts, np.zeros(0, np.float32)
     return starts, _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
-
-
-def pack(plan: ResizePlan, dtype: np.dtype) -> tuple[tuple[np.ndarray, ...], dict[str, Any]]:
-    """The call's operands after the array, and its attributes."""
-    nearest = plan.moves_bits
-    return operands_of(plan, dtype, nearest=nearest), attributes_of(plan, nearest=nearest)

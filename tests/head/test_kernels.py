@@ -6,6 +6,7 @@ import pytest
 import jaxops
 from tests import emulator
 from tests.head.reference import check, operands, ours
+from tests.runner import targets_in
 
 FIRST = {"class_axis": 1}
 CORNERS = {"align_corners": True}
@@ -36,16 +37,12 @@ CASES = {
 }
 
 
-def targets_in(function, *args):
-    text = jax.jit(function).lower(*args).as_text()
-    return {part.partition("(")[0] for part in text.split("custom_call @")[1:]}
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_tile_edges(kernels, case):
     shape, size, dtype, options = CASES[case]
     arrays = operands(shape, size, dtype, options.get("class_axis", -1))
-    assert targets_in(ours("cuda", **options), *arrays) == {
+    lowered = jax.jit(ours("cuda", **options)).lower(*arrays)
+    assert set(targets_in(lowered.as_text())) == {
         "jaxops_resize_cross_entropy_v1",
         "jaxops_resize_cross_entropy_gradient_v1",
         "jaxops_resize_argmax_v1",

@@ -9,6 +9,7 @@ import pytest
 
 import jaxops
 from jaxops._resize.conventions import CONVENTIONS
+from jaxops._resize.cuda_tables import attributes_of, operands_of
 from tests.resize.frameworks import RESIZE
 
 
@@ -62,6 +63,12 @@ def plan(shape, *args, **options):
     x = jax.ShapeDtypeStruct(shape, np.float32)
     (call,) = jax.make_jaxpr(lambda x: jaxops.resize(x, *args, **options))(x).eqns
     return call.params["plan"]
+
+
+def pack(plan, dtype):
+    """The custom call's operands after the array, and its attributes."""
+    nearest = plan.moves_bits
+    return operands_of(plan, dtype, nearest=nearest), attributes_of(plan, nearest=nearest)
 
 
 def distinct(presets, cases):

@@ -4,15 +4,16 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._resize import cuda_line, cuda_tables
+from jaxops._resize import cuda_line
 from jaxops._resize.cuda_call import FUSED_TARGET, LINE_TARGET, TARGET
 from jaxops._resize.plan import AxisPlan, ResizePlan
 from tests.reference import random
+from tests.resize.presets import pack
 from tests.resize.test_tables import like_torch
 
 X = random((4, 6), "float32")
 PLAN = ResizePlan((AxisPlan(1, like_torch(6, 12, "linear")),))
-(STARTS, WEIGHTS), ATTRIBUTES = cuda_tables.pack(PLAN, X.dtype)
+(STARTS, WEIGHTS), ATTRIBUTES = pack(PLAN, X.dtype)
 
 
 def call(run, x=X, starts=STARTS, weights=WEIGHTS, shape=(4, 12), **attributes):

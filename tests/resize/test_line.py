@@ -21,14 +21,14 @@ from tests.programs.test_export import BATCH, round_trip
 from tests.reference import assert_rounded_once, random
 from tests.resize.choices import apply_tables
 from tests.resize.presets import plan
+from tests.runner import targets_in
 
 DTYPES = ["uint8", *reference.FLOATS]
 FLOAT64 = np.dtype("float64")
 
 
 def targets(function, *args):
-    text = jax.jit(function).lower(*args).as_text()
-    return {target for target in (TARGET, LINE_TARGET) if f"@{target}(" in text}
+    return set(targets_in(jax.jit(function).lower(*args).as_text()))
 
 
 @pytest.fixture

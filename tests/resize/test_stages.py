@@ -1,7 +1,5 @@
 """Resizes that take several calls, with sums between them."""
 
-import re
-
 import jax
 import numpy as np
 import pytest
@@ -9,13 +7,10 @@ import pytest
 from jaxops._resize import cuda
 from jaxops._resize.cuda_call import FUSED_TARGET, TARGET
 from tests import reference
+from tests.runner import targets_in
 
 NARROW = ["uint8", "float16", "bfloat16"]
 ONE, TWO, CONVERTING = [TARGET], [TARGET] * 2, [FUSED_TARGET] * 2
-
-
-def targets_in(text):
-    return re.findall(r"custom_call @(jaxops_\w+)", text)
 
 
 def targets_of(run, shape, dtype, size, method, /, **options):

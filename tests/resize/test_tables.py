@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import interpolate
 
-from jaxops._resize import cuda_tables, table
+from jaxops._resize import table
 from jaxops._resize.convention import Request
 from jaxops._resize.conventions import CONVENTIONS
 from jaxops._resize.extents import Extent
 from jaxops._resize.filters import KeysCubic, Lanczos, MagicKernelSharp, Triangle
 from jaxops._resize.sampling import Area, Filtered
 from jaxops._resize.table import Table
-from tests.resize.presets import entries, plan, presets, tables
+from tests.resize.presets import entries, pack, plan, presets, tables
 
 
 def like_torch(inputs, outputs, method, scale=None, antialias=False):
@@ -54,7 +54,7 @@ def test_a_long_resampling_has_a_small_table():
 @pytest.mark.parametrize("preset", list(presets("torch", "tensorflow", "opencv")), ids=str)
 def test_chunks_leave_no_seam(preset, monkeypatch):
     def packed():
-        (starts, weights), attributes = cuda_tables.pack(resize, np.dtype("float64"))
+        (starts, weights), attributes = pack(resize, np.dtype("float64"))
         return starts.tolist(), weights.tolist(), attributes["tables"].tolist()
 
     resize = plan((30, 61, 23), (90, 7, 67), **preset.options)
