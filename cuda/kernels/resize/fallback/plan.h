@@ -1,4 +1,4 @@
-// For whatever the tiled kernels decline: bands of thousands of taps, or indices beyond 32 bits.
+// For whatever the tiled kernels decline: bands over kMaxSummedTaps, or indices beyond 32 bits.
 #pragma once
 
 #include "kernels/resize/shared/geometry.h"
