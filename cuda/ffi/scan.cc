@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ffi/errors.h"
@@ -141,14 +142,15 @@ const char* decode(const Call& call, Problem& p) {
 
   const bool is_sum = p.is_sum = call.name == "sum";
   const bool counts = is_sum && call.inputs[0].element_type() == ffi::PRED;
-  const bool is_linear = call.name == "linear" || call.name == "linear_transpose";
+  const bool is_gradient = call.name == "linear_gradient" || call.name == "linear_gradient_sums";
+  const bool takes_wide_gate = call.name != "linear_gradient";
   Buffers operands = call.inputs;
   if (call.reset) operands.push_back(*call.reset);
   for (size_t i = 0; i < operands.size(); ++i) {
     const ffi::DataType given = operands[i].element_type();
     if (i == call.inputs.size()) {
       if (given != ffi::PRED) return "`reset` must be bool";
-    } else if (given != type && !counts && !(is_linear && i == 1 && given == wide)) {
+    } else if (given != type && !counts && !(takes_wide_gate && i == 1 && given == wide)) {
       return "the result must have the input's type, or 32 or 64 bits for bool";
     }
     const std::optional<Operand> operand = operand_of(operands[i], shape, call.axis);
@@ -167,7 +169,7 @@ const char* decode(const Call& call, Problem& p) {
   if (!op || call.name == "count") return "there is no such operator for this element type";
   p.op = *op;
   if (static_cast<int>(call.inputs.size()) != op->inputs ||
-      static_cast<int>(call.results.size()) != op->results)
+      static_cast<int>(call.results.size()) != op->results + op->sums_lines)
     return "the operator has another number of operands or results";
   if (call.exclusive && op->inputs > 1) return "this operator cannot be exclusive";
   for (int i = 0; i < op->results; ++i) {
@@ -179,19 +181,28 @@ const char* decode(const Call& call, Problem& p) {
   if (call.initial) {
     Shape one_row = shape;
     one_row[call.axis] = 1;
-    if ((call.name != "linear" && call.name != "linear_gradient") ||
-        shape_of(*call.initial) != one_row || call.initial->element_type() != wide)
+    if ((call.name != "linear" && !is_gradient) || shape_of(*call.initial) != one_row ||
+        call.initial->element_type() != wide)
       return "`initial` must be one row of a linear scan, of 32 bits or more";
     p.initial = call.initial->untyped_data();
   }
 
   const int ahead = call.reverse ? -1 : 1;
   if (call.name == "linear_transpose") p.operands[1].shift = -ahead;
-  if (call.name == "linear_gradient") p.operands[2].shift = ahead;
+  if (is_gradient) p.operands[2].shift = ahead;
   // A reset marks a segment's first row in memory, and the kernels ask for its last in the scan.
   if (call.reset) p.operands[op->inputs].shift = call.reverse ? 0 : 1;
   if (static_cast<int64_t>(call.scratch.size_bytes()) < scratch_needed(p))
     return "the scratch is too small";
+  if (op->sums_lines) {
+    const ffi::AnyBuffer& sums = call.results.back();
+    Shape sums_shape = shape_of(sums);
+    if (sums_shape.size() == shape.size())
+      p.sum_rows = std::exchange(sums_shape[call.axis], p.length);
+    if (sums_shape != shape || sums.element_type() != wide || p.sum_rows < sum_rows_needed(p))
+      return "the sums must have the result's lines, enough rows, and 32 bits or more";
+    p.sums = sums.untyped_data();
+  }
   return nullptr;
 }
 

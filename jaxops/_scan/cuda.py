@@ -12,10 +12,10 @@ from jax import lax
 from jaxops._core.arguments import least_size
 from jaxops._core.dtypes import bit_width, wide_dtype
 from jaxops._core.shards import Results, Shape
-from jaxops._scan import xla
+from jaxops._scan import derivatives, xla
 from jaxops._scan.operators import OPERATORS
 from jaxops._scan.plan import Operands, ScanPlan
-from jaxops._scan.steps import filled
+from jaxops._scan.steps import Steps, filled
 
 SUM_TARGET = "jaxops_cumsum_v1"
 TARGET = "jaxops_scan_v1"
@@ -23,17 +23,30 @@ TARGET = "jaxops_scan_v1"
 MAX_INDICES = 2**30
 
 
+def _is_plain_sum(plan: ScanPlan) -> bool:
+    return (plan.operator, plan.operands) == ("sum", ("x",))
+
+
+def _tile_edges(shape: Shape, plan: ScanPlan) -> int:
+    """The most places at which the formats let the kernels cut a line."""
+    rows, elements = (256, 1024) if _is_plain_sum(plan) else (128, 512)
+    inner = math.prod(shape[plan.axis + 1 :])
+    shortest_tile = rows if jax.export.is_symbolic_dim(inner) else max(rows, elements // inner)
+    return (shape[plan.axis] - 1) // shortest_tile
+
+
+def _with_rows(shape: Shape, axis: int, rows: int) -> Shape:
+    return (*shape[:axis], rows, *shape[axis + 1 :])
+
+
 def scratch_bytes(shape: Shape, plan: ScanPlan) -> int:
     """The room that the formats guarantee the kernels for passing states between blocks."""
-    length, inner, size = shape[plan.axis], math.prod(shape[plan.axis + 1 :]), plan.dtype.itemsize
-    if (plan.operator, plan.operands) == ("sum", ("x",)):
-        rows, elements = 256, 1024
+    size = plan.dtype.itemsize
+    if _is_plain_sum(plan):
         node = max(4, size * (2 if jnp.issubdtype(plan.dtype, jnp.integer) else 1))
     else:
-        rows, elements, node = 128, 512, 2 * max(4, size) + 8 * ("reset" in plan.operands)
-    shortest_tile = rows if jax.export.is_symbolic_dim(inner) else max(rows, elements // inner)
-    tile_edges = (length - 1) // shortest_tile
-    return 16 + math.prod(shape[: plan.axis]) * inner * (tile_edges * 16 // 15) * node
+        node = 2 * max(4, size) + 8 * ("reset" in plan.operands)
+    return 16 + math.prod(_with_rows(shape, plan.axis, _tile_edges(shape, plan) * 16 // 15)) * node
 
 
 def _in_one_piece(operand: jax.Array, shape: Shape, axis: int) -> jax.Array:
@@ -52,10 +65,14 @@ def _call_kernels(o: Operands, plan: ScanPlan) -> list[jax.Array]:
     result = jax.ShapeDtypeStruct(shape, plan.dtype)
     scratch = jax.ShapeDtypeStruct((scratch_bytes(shape, plan),), np.uint8)
     options = {"axis": np.int64(plan.axis), "exclusive": plan.exclusive, "reverse": plan.reverse}
-    if (plan.operator, plan.operands) == ("sum", ("x",)):
+    if _is_plain_sum(plan):
         return [jax.ffi.ffi_call(SUM_TARGET, (result, scratch))(o.x, **options)[0]]
     options |= {"initial": o.initial is not None, "reset": o.reset is not None}
-    call = jax.ffi.ffi_call(TARGET, [scratch, result] + [result] * (o.states is not None))
+    results = [result] * (1 + (plan.operator == "linear_gradient"))
+    if plan.operator == "linear_gradient_sums":
+        sums_shape = _with_rows(shape, plan.axis, _tile_edges(shape, plan) + 1)
+        results.append(jax.ShapeDtypeStruct(sums_shape, wide_dtype(plan.dtype)))
+    call = jax.ffi.ffi_call(TARGET, [scratch, *results])
     operands = (_in_one_piece(x, shape, plan.axis) for x in o.given().values())
     return list(call(*operands, operator=plan.operator, **options)[1:])
 
@@ -64,22 +81,38 @@ def _has_kernels(dtype: np.dtype) -> bool:
     return bit_width(dtype) >= (16 if jnp.issubdtype(dtype, jnp.floating) else 8)
 
 
+def _without_reset_initial(o: Operands, plan: ScanPlan) -> Operands:
+    """The kernels read resets between rows only. `plan` is that of the scan from `o.initial`."""
+    if o.initial is None or o.reset is None or plan.reverse:
+        return o
+    return o._replace(initial=filled(lax.index_in_dim(o.reset, 0, plan.axis), 0, o.initial))
+
+
+def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
+    dtype = plan.dtype
+    if jnp.issubdtype(dtype, jnp.complexfloating) and plan.operator in ("max", "min", "logsumexp"):
+        return xla.scan_operands(o, plan)
+    if _has_kernels(dtype):
+        return _call_kernels(_without_reset_initial(o, plan), plan)[0]
+    wide = wide_dtype(dtype)
+    gate = None if o.gate is None else o.gate.astype(wide)
+    y = _scan(o._replace(x=o.x.astype(wide), gate=gate), replace(plan, dtype=wide))
+    if plan.exclusive:  # The wide type's identity may be out of range.
+        operator = OPERATORS[plan.operator]
+        y = operator.merge(operator.neutral_row(dtype)[0], y)
+    return y.astype(dtype)
+
+
+def _linear_gradient(o: Operands, plan: ScanPlan) -> tuple[jax.Array, jax.Array]:
+    is_whole = (o.gate.shape, o.gate.dtype) == (o.x.shape, o.x.dtype)
+    if not _has_kernels(plan.dtype) or not (is_whole or o.gate.shape[plan.axis] == 1):
+        return derivatives.linear_gradient(Steps(_scan), o, plan)
+    o = _without_reset_initial(o, plan.transpose())
+    in_b, in_a = _call_kernels(o, plan if is_whole else plan.of("linear_gradient_sums"))
+    return in_b, derivatives.summed_to(o.gate.shape, in_a)
+
+
 def scan(*arguments: Any) -> Results:
     *arrays, plan = arguments
-    o, dtype = plan.unpack(arrays), plan.dtype
-    if jnp.issubdtype(dtype, jnp.complexfloating) and plan.operator in ("max", "min", "logsumexp"):
-        return xla.scan(*arguments)
-    if not _has_kernels(dtype):
-        wide = wide_dtype(dtype)
-        widened = (x if x.dtype == np.bool_ else x.astype(wide) for x in arrays[1:])
-        y = scan(o.x.astype(wide), *widened, replace(plan, dtype=wide))
-        if plan.exclusive:  # The wide type's identity may be out of range.
-            operator = OPERATORS[plan.operator]
-            y = operator.merge(operator.neutral_row(dtype)[0], y)
-        return jax.tree.map(lambda y: y.astype(dtype), y)
-    is_gradient = plan.operator == "linear_gradient"
-    # The kernels read resets between rows only. A gradient runs against its scan.
-    if o.initial is not None and o.reset is not None and plan.reverse == is_gradient:
-        o = o._replace(initial=filled(lax.index_in_dim(o.reset, 0, plan.axis), 0, o.initial))
-    results = _call_kernels(o, plan)
-    return tuple(results) if is_gradient else results[0]
+    run = _linear_gradient if plan.operator == "linear_gradient" else _scan
+    return run(plan.unpack(arrays), plan)

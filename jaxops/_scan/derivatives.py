@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxops._core.dtypes import wide_dtype
-from jaxops._core.shards import Results
+from jaxops._core.shards import Results, Shape
 from jaxops._core.sums import tree_sum
 from jaxops._scan.operators import OPERATORS
 from jaxops._scan.plan import Operands, ScanPlan
@@ -85,22 +85,27 @@ def linear_tangent(steps: Steps, o: Operands, plan: ScanPlan) -> jax.Array:
     return steps.scan(operands, plan.of("linear", wide)).astype(plan.dtype)
 
 
+def summed_to(shape: Shape, x: jax.Array, summed: Callable[..., jax.Array] = tree_sum) -> jax.Array:
+    """The transpose of a broadcast from `shape`."""
+    for axis, length in enumerate(shape):
+        if x.shape[axis] != length:
+            x = jnp.expand_dims(summed(x, axis), axis)
+    return x
+
+
 def linear_gradient(
     steps: Steps, o: Operands, plan: ScanPlan, summed: Callable[..., jax.Array] = tree_sum
 ) -> tuple[jax.Array, jax.Array]:
     """In `b`, and in `a` before it is rounded. `plan` runs against the scan of `o.states`."""
     wide = wide_dtype(plan.dtype)
-    broadcast = [axis for axis, n in enumerate(o.x.shape) if o.gate.shape[axis] != n]
+    broadcast = o.gate.shape != o.x.shape
     # In a sum, the terms' rounding errors come to no more than the result's own.
     dtype = plan.dtype if broadcast else wide
     gate = o.gate if broadcast else o.gate.astype(wide)
     operands = Operands(o.x.astype(dtype), gate, reset=o.reset)
     in_b = steps.scan(operands, plan.of("linear_transpose", dtype))
     earlier = steps.previous(o.states.astype(wide), o, plan.transpose())
-    in_a = in_b.astype(wide) * earlier
-    for axis in broadcast:
-        in_a = jnp.expand_dims(summed(in_a, axis), axis)
-    return in_b.astype(plan.dtype), in_a
+    return in_b.astype(plan.dtype), summed_to(o.gate.shape, in_b.astype(wide) * earlier, summed)
 
 
 def transposed_tangent(

@@ -143,10 +143,11 @@ def _run_shard(run: Run, cuts: Sequence[Cut], *shards: jax.Array, plan: ScanPlan
     if plan.operator != "linear_gradient":
         return steps.scan(o, plan)
     summed = [c for c in cuts if None in c.seam.later_result_axes and c.parts > 1]
-    if not (cut or summed) and (o.gate.shape, o.gate.dtype) == (o.x.shape, o.x.dtype):
-        in_b, in_a = local.scan(o, plan)
-    else:
+    # A back end may round the gradient in a gate that looks whole within one shard.
+    if cut or (summed and o.gate.shape == o.x.shape):
         in_b, in_a = derivatives.linear_gradient(steps, o, plan)
+    else:
+        in_b, in_a = local.scan(o, plan)
     for each in summed:
         in_a = tree_sum(each.gather(in_a), 0)
     return in_b, in_a.astype(o.gate.dtype)

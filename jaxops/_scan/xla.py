@@ -45,7 +45,7 @@ def by_tree(operator: Operator, inputs: list[jax.Array], plan: ScanPlan) -> jax.
     return operator.result(lax.associative_scan(operator.combine, rows, plan.reverse, plan.axis))
 
 
-def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
+def scan_operands(o: Operands, plan: ScanPlan) -> jax.Array:
     # XLA would scan a constant while it compiles, at half a minute for a million elements.
     x = lax.optimization_barrier(o.x)
     if plan.operator == "sum" and o.reset is None:
@@ -53,7 +53,7 @@ def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
         x = shift(x, plan) if plan.exclusive else x
         return widened(lambda x: lax.cumsum(x, plan.axis, plan.reverse), x, plan.dtype)
 
-    operator, wide, steps = OPERATORS[plan.operator], wide_dtype(plan.dtype), Steps(_scan)
+    operator, wide, steps = OPERATORS[plan.operator], wide_dtype(plan.dtype), Steps(scan_operands)
     x, *gate = (each.astype(wide) for each in (x, o.gate) if each is not None)
     restarts = [] if o.reset is None else [steps.restarts(o.reset, plan)]
     if plan.exclusive:
@@ -73,4 +73,4 @@ def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
     return y.astype(plan.dtype)
 
 
-scan = partial(derivatives.composed_of, _scan)
+scan = partial(derivatives.composed_of, scan_operands)

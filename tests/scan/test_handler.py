@@ -9,6 +9,7 @@ from jaxops._scan import cuda
 SHAPE = (2, 3, 2, 600, 64)
 X = np.ones(SHAPE, np.float32)
 ROW = X[:, :, :, :1]
+SUMS = {"operator": "linear_gradient_sums"}
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,10 @@ ROW = X[:, :, :, :1]
         ([X, X, ROW[:1]], {"initial": True}, "must be one row"),
         ([X, ROW], {"operator": "max", "initial": True}, "must be one row"),
         ([X, ROW, X], {"operator": "linear_gradient", "results": 2}, "its input's shape"),
+        ([X, ROW, X], SUMS | {"sums": ROW}, "enough rows"),
+        ([X, ROW, X], SUMS | {"sums": X[:1]}, "the result's lines"),
+        ([X, ROW, X], SUMS | {"sums": X[0, 0]}, "the result's lines"),
+        ([X, ROW, X], SUMS | {"sums": X.astype("f2")}, "32 bits or more"),
         ([X, X], {"scratch": 100}, "scratch is too small"),
     ],
 )
@@ -39,6 +44,7 @@ def test_refusals(kernels, operands, changes, message):
     fields |= dict.fromkeys(["exclusive", "reverse", "initial", "reset"], False) | changes
     scratch = jax.ShapeDtypeStruct((fields.pop("scratch", 2**16),), np.uint8)
     results = [jax.ShapeDtypeStruct(SHAPE, fields.pop("dtype"))] * fields.pop("results")
+    results += [fields.pop("sums")] if "sums" in fields else []
     call = jax.ffi.ffi_call(cuda.TARGET, [scratch, *results])
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match=message):
         kernels(lambda *operands: call(*operands, **fields), *operands)

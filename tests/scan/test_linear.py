@@ -81,16 +81,29 @@ def test_a_broadcast_gate_is_never_made_whole(kernels, gate_shape):
     assert program.memory_analysis().temp_size_in_bytes < b.nbytes / 10
 
 
-def test_the_gradient_is_one_kernel_and_no_other_pass(kernels):
+@pytest.mark.parametrize("gate_shape", [(8, 512, 64), (), (64,), (8, 1, 1)], ids=str)
+def test_the_gradient_is_one_kernel_and_no_other_pass(kernels, gate_shape):
     def pull_back(a, b, cotangent):
         h, function = jax.vjp(lambda a, b: jaxops.linear_scan(a, b, 1, backend="cuda"), a, b)
         return h, function(cotangent)
 
-    arrays = [np.ones((8, 512, 64), jnp.bfloat16)] * 3
+    arrays = [np.ones(shape, jnp.bfloat16) for shape in (gate_shape, *[(8, 512, 64)] * 2)]
     assert targets_in(jax.jit(pull_back).lower(*arrays).as_text()) == ["jaxops_scan_v1"] * 2
     text = kernels.compile(pull_back, *arrays).as_text()
     makers = set(re.findall(r"= \w+\[8,512,64\]\S* ([\w-]+)\(", text))
     assert makers <= {"parameter", "get-tuple-element"}
+    # A fusion that read one of them would have it as a parameter of its own.
+    assert not re.search(r"\[8,512,64\]", text[: text.index("ENTRY")].split("\n", 1)[1])
+
+
+def test_the_gradient_in_a_python_factor_is_summed_in_float32(kernels):
+    """Each term is exact in bfloat16, and their sum is not."""
+    b = np.ones((3, 1001, 2), jnp.bfloat16)
+
+    def gradient(b):
+        return jax.vjp(lambda a: jaxops.linear_scan(a, b, 1, backend="cuda"), 0.0)[1](b)[0]
+
+    assert kernels(gradient, b) == 6000
 
 
 def test_shapes_and_types():

@@ -81,6 +81,19 @@ def test_tile_edges_of_linear_scans(kernels, number, dtype):
                 check_linear(kernels, a, b, 1, reverse=turn % 2 == 1, **arrays)
 
 
+@pytest.mark.parametrize(("number", "dtype"), list(enumerate([*FLOATS, *COMPLEXES, *FLOATS[1:3]])))
+def test_tile_edges_of_the_gradient_in_a_factor_for_each_line(kernels, number, dtype):
+    with kernels.together():
+        for turn, kind in enumerate(kinds_for(kernels, number), number):
+            lines, length, inner = shape = edges(dtype)[kind]
+            a, b = signs((lines, 1, inner), dtype), small_numbers(shape, dtype)
+            # Short segments keep the sums within float16.
+            arrays = {"reset": resets(shape, min(length, 40))}
+            if turn % 3:
+                arrays["initial"] = small_numbers((lines, inner), dtype, seed=5)
+            check_linear(kernels, a, b, 1, reverse=turn % 2 == 1, **arrays)
+
+
 BROADCASTS = [
     ((6, 20_000), 1, [(1, 1), (6, 1), (1, 20_000)]),
     ((900, 5, 30), 2, [(1, 1, 1), (1, 5, 1), (900, 1, 30), (1, 1, 30)]),
@@ -128,8 +141,8 @@ def test_emulated_cases_reach_every_kernel(emulated):
     for source, dtype in SUM_TYPES:
         launch(partial(emulated.cumsum, dtype=dtype), np.ones(2, jnp.dtype(source)))
     for dtype in (*FLOATS, *COMPLEXES):
-        x = np.ones(2, jnp.dtype(dtype))
-        pull_back = jax.vjp(partial(jaxops.linear_scan, axis=0, backend="cuda"), x, x)[1]
-        launch(pull_back, x)
-        launch(partial(jaxops.linear_scan, axis=0, backend="cuda"), x, x)
+        x, scan = np.ones(2, jnp.dtype(dtype)), partial(jaxops.linear_scan, axis=0, backend="cuda")
+        launch(scan, x, x)
+        launch(jax.vjp(scan, x, x)[1], x)
+        launch(jax.vjp(scan, x[:1], x)[1], x)
     assert launched == emulator.kernel_templates("scan")

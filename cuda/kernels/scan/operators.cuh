@@ -22,6 +22,8 @@ struct Defaults {
   static constexpr bool kAddsCarryLast = false;
   // Whether the operator has start(number), the state before a line's first row.
   static constexpr bool kTakesInitial = false;
+  // Whether results(before, row) leaves a term after the results, to be summed along each line.
+  static constexpr bool kSumsLines = false;
 
   __device__ explicit Defaults(const Problem&) {}
 };
@@ -166,6 +168,14 @@ struct LinearGradient : Linear<T> {
   }
 };
 
+// The same for an `a` that all rows of a line share, whose gradient is the sum of theirs.
+template <class T>
+struct LinearGradientSums : LinearGradient<T> {
+  using LinearGradient<T>::LinearGradient;
+  static constexpr int kResults = 1;
+  static constexpr bool kSumsLines = true;
+};
+
 template <template <class> class Op, int kKinds, class Visit>
 void with_types(Element element, Visit visit) {
   with_element<kKinds>(element,
@@ -185,6 +195,8 @@ void with_operator(std::string_view name, Element element, Visit visit) {
   if (name == "linear" || name == "linear_transpose")
     with_types<Linear, kFloats | kComplexes>(element, visit);
   if (name == "linear_gradient") with_types<LinearGradient, kFloats | kComplexes>(element, visit);
+  if (name == "linear_gradient_sums")
+    with_types<LinearGradientSums, kFloats | kComplexes>(element, visit);
 }
 
 }  // namespace jaxops::scan

@@ -30,6 +30,7 @@ struct TilePlan;
 struct Operator {
   void (*scan_tile)(TilePlan);
   int inputs, results;
+  bool sums_lines;
   int state_bytes, span_bytes, node_bytes;
 };
 
@@ -65,6 +66,10 @@ struct Problem {
   bool resets;
   const void* initial;  // Null, or [lines, inner] of the type that is summed in.
   void* results[kMaxResults];
+  // If the operator sums its lines: [lines, sum_rows, inner] of the type that is summed in. The
+  // rows of a line add up to its sum.
+  void* sums;
+  int64_t sum_rows;
   void* scratch;
 
   constexpr int operand_count() const { return op.inputs + resets; }
@@ -73,6 +78,9 @@ struct Problem {
 
 // The scratch that `run` needs. It is at most what docs/custom_calls.md has the caller provide.
 int64_t scratch_needed(const Problem& problem);
+
+// The same for `sum_rows`.
+int64_t sum_rows_needed(const Problem& problem);
 
 // Enqueues the scan. Allocates nothing and does not wait.
 cudaError_t run(const Problem& problem, cudaStream_t stream);

@@ -18,6 +18,11 @@ int64_t scratch_needed(const Problem& problem) {
   return std::max(scratch_of(plan_tile(problem, true)), scratch_of(plan_tile(problem, false)));
 }
 
+int64_t sum_rows_needed(const Problem& problem) {
+  return std::max(plan_tile(problem, true).tiles_per_line,
+                  plan_tile(problem, false).tiles_per_line);
+}
+
 cudaError_t run(const Problem& problem, cudaStream_t stream) {
   DeviceLimits device;
   if (cudaError_t error = query_device(&device)) return error;
@@ -27,6 +32,11 @@ cudaError_t run(const Problem& problem, cudaStream_t stream) {
   // Every call starts from empty nodes, whatever a graph replay or a loop left in the scratch.
   if (const int64_t bytes = scratch_of(plan)) {
     if (cudaError_t error = fill_async(problem.scratch, 0xff, bytes, stream)) return error;
+  }
+  if (problem.sum_rows > plan.tiles_per_line) {
+    const int64_t count = problem.lines * problem.sum_rows * problem.inner;
+    const int64_t bytes = count * std::max(problem.element_bytes, 4);
+    if (cudaError_t error = fill_async(problem.sums, 0, bytes, stream)) return error;
   }
   return launch(problem.op.scan_tile, plan.launch, stream, plan);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/scan/counts.cuh"
+#include "kernels/scan/line_sums.cuh"
 #include "kernels/scan/span.cuh"
 
 namespace jaxops::scan {
@@ -55,16 +56,17 @@ class Run {
   }
 
   // Overwrites the inputs with the results.
-  __device__ void scan(State carry) {
+  __device__ void scan(State carry, LineSums<Number>& sums) {
     const bool exclusive = kInputs == 1 && plan_.problem.exclusive;
     State state = Op::kAddsCarryLast || kCounts ? Op::identity() : carry;
     for_each_row([&](Number* row, int i, Ends ends) {
       const State before = state;
       state = Op::combine(before, op_.read(row));
-      if constexpr (Op::kResults > 1) {
+      if constexpr (Op::kResults + Op::kSumsLines > 1) {
         // The last input is read a row ahead, and a segment has none past its end.
-        if (ends.segment) row[kInputs - 1] = ends.line ? initial() : 0;
+        if (ends.segment) row[kInputs - 1] = ends.before_initial ? initial() : 0;
         op_.results(before, row);
+        if constexpr (Op::kSumsLines) sums.add(row[Op::kResults], ends.line);
       } else {
         const State chosen = exclusive ? before : state;
         row[0] = op_.result(Op::kAddsCarryLast ? Op::combine(carry, chosen) : chosen);
@@ -83,6 +85,7 @@ class Run {
   // What a row is the last of. A line's end is also a segment's.
   struct Ends {
     bool segment, line;
+    bool before_initial;  // A line's end at which there may be an initial state to load.
   };
 
   __device__ int step(int k) const { return plan_.staged[k].step; }
@@ -100,7 +103,7 @@ class Run {
 
   __device__ void next_line(Ends ends, State& state) {
     if constexpr (Op::kTakesInitial) {
-      if (!ends.line || !plan_.problem.initial) return;
+      if (!ends.before_initial || !plan_.problem.initial) return;
       line_ += plan_.problem.reverse ? -1 : 1;
       state = line_start();
     }
@@ -117,8 +120,8 @@ class Run {
         for (int i = 0; i < N; ++i)
           rows[i][k] = static_cast<Number>(element<typename decltype(type)::type>(k, i));
       };
-      // The second of two inputs may come in the type that is computed in.
-      if (kInputs == 2 && k == 1 && plan_.problem.operands[k].element_bytes > sizeof(In)) {
+      // A second input that no result overwrites may come in the type that is computed in.
+      if (Op::kResults == 1 && k == 1 && plan_.problem.operands[k].element_bytes > sizeof(In)) {
         read(Type<Number>{});
       } else {
         read(Type<In>{});
@@ -135,8 +138,10 @@ class Run {
       }
     }
 #pragma unroll
-    for (int i = 0; i < N; ++i)
-      visit(rows[i], i, Ends{bool(ends >> i & 1), N == 1 && (line_ends & 1)});
+    for (int i = 0; i < N; ++i) {
+      const bool ends_line = line_ends >> i & 1;
+      visit(rows[i], i, Ends{bool(ends >> i & 1), ends_line, N == 1 && ends_line});
+    }
 #pragma unroll
     for (int k = 0; k < kInputs + kRestarts; ++k) at_[k] += N * step(k);
   }

@@ -12,7 +12,7 @@ __device__ inline void with_run(const TilePlan& plan, const Tile& tile, int grou
                                 Visit visit) {
   // Testing for ends costs a few instructions a row, which shows only where a row takes few.
   constexpr bool kCanSkipEnds = sizeof(typename Op::Input) < 4
-                                    ? Op::kResults == 1
+                                    ? Op::kInputs < 3
                                     : sizeof(typename Op::State) == sizeof(typename Op::Input);
   const int first_row = group * plan.run_rows.value();
   const int rows = min(plan.run_rows.value(), tile.rows - first_row);
@@ -59,16 +59,21 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(typename Op::State) ==
   auto carry = Op::identity();
   if (plan.has_carries()) carry = carry_into_run<Op>(plan, tile, group, place.remainder);
   const int columns = group < plan.groups.value() ? tile.columns : 0;
+  LineSums<Wide<T>> sums(plan, tile, group, place.remainder);
 #pragma unroll 1
   for (int column = place.remainder; column < columns; column += blockDim.x) {
+    sums.start(column);
     with_run<Op>(plan, tile, group, column, [&](auto run) {
-      run.scan(Op::kTakesInitial && group == 0 && tile.index == 0 ? run.line_start() : carry);
+      run.scan(Op::kTakesInitial && group == 0 && tile.index == 0 ? run.line_start() : carry, sums);
     });
   }
   __syncthreads();
 
   if constexpr (std::is_same_v<typename Op::Input, T>) {
     store_results<sizeof(T)>(plan, tile, Op::kResults);
+    if constexpr (Op::kSumsLines) {
+      if (plan.has_carries()) sums.join_runs();
+    }
   } else {
     T* const before_runs = reinterpret_cast<T*>(shared_memory() + plan.tree_start);
     before_runs[threadIdx.x] = carry;
@@ -81,8 +86,9 @@ std::optional<Operator> find_operator(std::string_view name, Element element) {
   std::optional<Operator> found;
   with_operator(name, element, [&](auto type) {
     using Op = typename decltype(type)::type;
-    found = {scan_tile<Op>,    Op::kInputs,     Op::kResults, sizeof(typename Op::State),
-             sizeof(Span<Op>), sizeof(Node<Op>)};
+    found = {
+        scan_tile<Op>,    Op::kInputs,     Op::kResults, Op::kSumsLines, sizeof(typename Op::State),
+        sizeof(Span<Op>), sizeof(Node<Op>)};
   });
   return found;
 }
