@@ -15,6 +15,8 @@ CHAINED_TERMS = 256
 def tree_sum(x: jax.Array, axis: int) -> jax.Array:
     """XLA may tune the order of a reduction, but not that of additions."""
     axis %= x.ndim
+    if jax.export.is_symbolic_dim(x.shape[axis]):
+        return x.sum(axis)
     while (length := x.shape[axis]) > 1:
         kept = -(-length // RADIX)
         terms = -(-length // kept)

@@ -272,3 +272,16 @@ def test_an_export_in_which_every_axis_is_symbolic(request, backend):
     export = jax.export.export(jax.jit(function), disabled_checks=jaxops.export_checks())
     x = random((2, 700, 40))
     np.testing.assert_allclose(run(export(shape).call, x), run(function, x), 1e-12)
+
+
+@pytest.mark.parametrize("backend", ["xla", "emulated", "cuda"])
+def test_an_exported_gradient_in_a_factor_that_symbolic_axes_share(request, backend):
+    run = request.getfixturevalue(backend)
+
+    def gradient(b):
+        return jax.grad(lambda a: jaxops.linear_scan(a, b, 1, backend=run.backend).sum())(0.5)
+
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("lines, length, 3"), np.float64)
+    export = jax.export.export(jax.jit(gradient), disabled_checks=jaxops.export_checks())
+    b = random((2, 700, 3))
+    np.testing.assert_allclose(run(export(shape).call, b), run(gradient, b), 1e-12)
