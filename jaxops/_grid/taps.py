@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 from numpy.polynomial import polynomial
 
-from jaxops._core.dtypes import sum_dtype
+from jaxops._core.dtypes import allowing, sum_dtype
 from jaxops._grid.plan import GridPlan
 
 _A = -0.75
@@ -204,6 +204,8 @@ class Window:
         """
         dtype, own = sum_dtype(cotangent.dtype), self.plan.taps // 2 - 1
         values = dict(zip(self.taps, (v.astype(dtype) for v in self._values(read)), strict=True))
+        # Rounding each product would err more than PyTorch's fused multiply-adds do.
+        wide = np.dtype(np.float64) if cotangent.dtype == np.float32 else dtype
         gradients = []
         for i, axis in enumerate(self.axes):
             weights = _products(other.weights(int(other is axis)) for other in self.axes)
@@ -212,6 +214,8 @@ class Window:
                 for tap, weight in zip(self.taps, weights, strict=True)
                 if tap[i] != own
             )
-            total = times(axis.slope, add_up(change * cotangent.astype(dtype)))
+            with allowing(wide):
+                total = add_up(change.astype(wide) * cotangent.astype(wide))
+                total = times(axis.slope.astype(wide), total).astype(dtype)
             gradients.append(_where(self.is_nan, np.nan, _where(~self.touches, 0, total)))
         return gradients

@@ -117,10 +117,7 @@ def test_gradient_errors_are_no_larger_than_pytorchs(run):
                     np.linalg.norm((a - true) / (scale + 1e-300))
                     for a in (np.float64(ours), np.float64(their))
                 ]
-                # On a pixel, the grid's gradient is a sum of three products, right to its last bit
-                # or so in both. There it matters which compiler fuses a product into a sum.
-                slack = 1.25 if ours.shape == grid.shape and not grid.any() else 1
-                assert errors[0] <= slack * errors[1]
+                assert errors[0] <= errors[1]
 
 
 @pytest.mark.parametrize("crowded", [False, True])
