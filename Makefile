@@ -66,10 +66,10 @@ gpu: $(call installed,dev)
 	$(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' tests/$(OP)
 	$(python) -m benchmarks.gpu $(SECTIONS) $(ARGS)
 
-# Each array gets an allocation of its own, so that memcheck sees where it ends.
+# The tests give each array an allocation of its own, so memcheck sees where it ends.
 sanitize: $(call installed,dev)
 	for tool in memcheck racecheck; do \
-	  XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool $$tool --error-exitcode 1 \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=jaxops --report-api-errors no --target-processes all \
 	    $(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' \
 	    $(wildcard $(patsubst %,tests/$(OP)/test_%.py,kernels operators line routes)) || exit; \

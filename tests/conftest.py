@@ -3,8 +3,9 @@ import contextlib
 import gc
 import os
 
-# Several test processes may share one GPU.
+# Several test processes may share one GPU, and a pool would keep what a large test took.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("XLA_PYTHON_CLIENT_ALLOCATOR", "platform")
 # They share the cores too, and a BLAS thread spins while it waits.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("JAXOPS_BACKEND", None)

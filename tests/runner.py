@@ -1,6 +1,9 @@
 import contextlib
 import functools
 import re
+import sys
+from types import SimpleNamespace
+from unittest import mock
 
 import jax
 import numpy as np
@@ -10,6 +13,8 @@ import jaxops
 from jaxops._core import pallas
 
 TRITON_TARGET = "__gpu$xla.gpu.triton"
+HAS_TRITON = jax.__version_info__ < (0, 12, 2)
+needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="this JAX has no Triton dialect")
 MOSAIC_TARGET = "mosaic_gpu_v2"
 # XLA's own defaults, of which conftest.py turns off these on the CPU.
 OPTIMIZED = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
@@ -45,7 +50,7 @@ def compiled_pallas_calls(lowered):
 
 def pallas_target():
     is_new = jax.__version_info__ >= pallas.MOSAIC_FROM
-    return MOSAIC_TARGET if is_new and pallas.cuda_device() else TRITON_TARGET
+    return MOSAIC_TARGET if not HAS_TRITON or (is_new and pallas.cuda_device()) else TRITON_TARGET
 
 
 def kernels_in(lowered):
@@ -63,12 +68,25 @@ def interprets_pallas(lowered):
     return "interpreted" in kernels_in(lowered)
 
 
+@contextlib.contextmanager
 def an_h100():
-    """From JAX 0.11 on, the dialect asks which GPU it lowers for."""
-    if jax.__version_info__ < (0, 11):
-        return contextlib.nullcontext()
-    device = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "gpu")
-    return jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device))
+    """From JAX 0.11 on, Triton asks which GPU it lowers for. Mosaic GPU has to see one."""
+    with contextlib.ExitStack() as stack:
+        if jax.__version_info__ >= (0, 11):
+            device = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "gpu")
+            mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
+            stack.enter_context(jax.sharding.use_abstract_mesh(mesh))
+        if not HAS_TRITON and not pallas.cuda_device():
+            gpu = SimpleNamespace(compute_capability="9.0")
+            stack.enter_context(mock.patch.object(pallas, "cuda_device", return_value=gpu))
+        yield
+
+
+def remove_dialects(monkeypatch, *, mosaic=True):
+    monkeypatch.delattr("jax.experimental.pallas.triton", raising=False)
+    monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+    if mosaic:
+        monkeypatch.setitem(sys.modules, "jaxops._core.mosaic.emit", None)
 
 
 def lowered_for_cuda(function, *args):

@@ -60,7 +60,8 @@ def dialect_obstacle(*, on_cuda: bool) -> str | None:
     try:
         from jax.experimental.pallas import triton
     except ImportError as error:
-        return f"JAX {jax.__version__} has no Triton dialect of Pallas ({error})"
+        missing = f"JAX {jax.__version__} has no Triton dialect of Pallas ({error})"
+        return missing if gpu else f"{missing}, and Mosaic GPU has to see the GPU"
     if not gpu and (describe_gpu := getattr(triton, "get_gpu_info", None)):
         try:
             describe_gpu()
@@ -231,11 +232,13 @@ def _mosaic_call(*operands: jax.Array, launch: Launch) -> jax.Array:
 
 
 def _call(*operands: jax.Array, launch: Launch, interpreted: bool) -> jax.Array:
-    stays = launch.prefers_triton and _imports("jax.experimental.pallas.triton")
-    if not interpreted and not stays and uses_mosaic():
-        # It declines a kernel with a primitive, or a mix of tiles, that it has no rule for.
-        with contextlib.suppress(NotImplementedError):
+    if not interpreted and uses_mosaic():
+        if not _imports("jax.experimental.pallas.triton"):
             return _mosaic_call(*operands, launch=launch)
+        if not launch.prefers_triton:
+            # It declines a kernel with a primitive, or a mix of tiles, that it has no rule for.
+            with contextlib.suppress(NotImplementedError):
+                return _mosaic_call(*operands, launch=launch)
     return _pallas_call(*operands, launch=launch, interpreted=interpreted)
 
 

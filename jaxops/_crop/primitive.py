@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.interpreters import ad, batching
 
 from jaxops._core.dtypes import sum_dtype
@@ -72,7 +73,9 @@ def _amount(direction: jax.Array, derivative: Derivative, plan: CropPlan) -> jax
     if (places := plan.rule.places(plan.size[axis])) is None:
         return begin if derivative.both_edges else end - begin
     shape = [-1 if a == begin.ndim - 3 + plan.planar + axis else 1 for a in range(begin.ndim)]
-    amount: jax.Array = begin + (end - begin) * places.reshape(shape).astype(wide)
+    # A constant would be kept for the backward pass on the host, and copied in each eager call.
+    places = lax.optimization_barrier(places.reshape(shape).astype(wide))
+    amount: jax.Array = begin + (end - begin) * places
     return amount
 
 

@@ -20,8 +20,8 @@ from jaxops._head.plan import LARGE_LOGIT, HeadPlan
 from jaxops._head.softmax import Softmax, errors_of, first_largest, names_a_class
 from jaxops._resize.plan import ResizePlan
 
-# XLA keeps up to three arrays of a slice's size, which together are a tenth of the large logits.
-SLICES = 32
+# XLA keeps about three arrays of a slice's size, which are under a tenth of the large logits.
+SLICES = 40
 # Smaller slices would save little memory, and cost launches.
 LEAST_SLICE = 2**20
 # Pallas indexes with 32 bits.

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 import warnings
 from types import SimpleNamespace
 from unittest import mock
@@ -14,7 +13,7 @@ import pytest
 import jaxops
 from jaxops import __main__ as report
 from jaxops._core import backends, extension
-from tests.runner import custom_calls, kernels_in, lowered_for_cuda
+from tests.runner import custom_calls, kernels_in, lowered_for_cuda, remove_dialects
 
 X = np.ones((4096, 4096), np.float32)
 NO_IMAGE = "no kernel image is available"
@@ -113,8 +112,7 @@ def test_the_warning_names_the_back_ends_that_are_left(machine, monkeypatch, has
     machine([H100], [NO_IMAGE])
     said = "slower Pallas and XLA back ends"
     if not has_dialect:
-        monkeypatch.delattr("jax.experimental.pallas.triton", raising=False)
-        monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+        remove_dialects(monkeypatch)
         said = "slower XLA back end: .* Pallas cannot run either: .* has no Triton dialect"
     with pytest.warns(UserWarning, match=said) as seen:
         assert kernels_in(lower()) == kernels_in(lower()) == ({"pallas"} if has_dialect else set())

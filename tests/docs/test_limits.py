@@ -19,7 +19,7 @@ from jaxops._core import extension, pallas
 from jaxops._descriptors import cudnn_library
 from tests.core import test_probe
 from tests.docs.pages import ROOT
-from tests.runner import an_h100, lowered_for_cuda
+from tests.runner import HAS_TRITON, an_h100, lowered_for_cuda, remove_dialects
 
 ROWS = re.findall(
     r"^\| (.+) \| `(\w+)`: (.+) \|$", (ROOT / "docs/limits.md").read_text(), re.MULTILINE
@@ -86,9 +86,7 @@ def cuda_on_the_cpu():
 
 def no_triton():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "jaxops._core.mosaic.emit", None)
-        patch.delattr("jax.experimental.pallas.triton", raising=False)
-        patch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+        remove_dialects(patch)
         lowered(jaxops.cumsum, array(4))()
 
 
@@ -270,6 +268,8 @@ def row_with(words):
 
 @pytest.mark.parametrize("words", BREACHES)
 def test_the_page_quotes_the_error(words):
+    if words == "names Triton's" and not HAS_TRITON:
+        pytest.skip("this JAX has no Triton dialect")
     _, kind, quote = row_with(words)
     pattern = ".*".join(re.escape(part.strip()) for part in quote.split("…"))
     with pytest.raises((TypeError, ValueError, RuntimeError, ImportError)) as raised:

@@ -36,6 +36,7 @@ ELEMENTWISE = {name: getattr(operator, name) for name in OPERATORS} | {
     "sign": np.sign,
     "exp": np.exp,
     "log": np.log,
+    "sin": np.sin,
     "floor": np.floor,
     "ceil": np.ceil,
     "round_even": np.rint,

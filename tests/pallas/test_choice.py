@@ -1,7 +1,6 @@
 """When Pallas runs by default, and what it declines."""
 
 import json
-import sys
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +12,14 @@ import pytest
 import jaxops
 from jaxops._core import backends, extension, pallas
 from tests.pallas.workloads import each_workload, program
-from tests.runner import compiled_pallas_calls, custom_calls, interprets_pallas, lowered_for_cuda
+from tests.runner import (
+    compiled_pallas_calls,
+    custom_calls,
+    interprets_pallas,
+    kernels_in,
+    lowered_for_cuda,
+    remove_dialects,
+)
 
 FIGURES = Path(__file__).parents[2] / "docs/figures/fallbacks.json"
 
@@ -61,7 +67,8 @@ def test_other_platforms_never_get_it(bare_gpu, platform):
 def test_a_process_without_a_gpu_neither_gets_it_nor_is_warned(bare_gpu, monkeypatch):
     monkeypatch.setattr(pallas, "cuda_device", lambda: None)
     with warnings.catch_warnings(action="error"):
-        assert not picks_pallas(along_rows, ROWS)
+        traced = jax.jit(lambda x: along_rows(x)).trace(ROWS)
+        assert not kernels_in(traced.lower(lowering_platforms=("cuda",)))
 
 
 def test_the_first_call_warns_and_no_other(bare_gpu):
@@ -83,9 +90,7 @@ def test_an_old_gpu_gets_xla(bare_gpu):
 
 
 def test_a_jax_without_the_dialect_gets_xla(bare_gpu, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jaxops._core.mosaic.emit", None)
-    monkeypatch.delattr("jax.experimental.pallas.triton", raising=False)
-    monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+    remove_dialects(monkeypatch)
     assert not picks_pallas(along_rows, ROWS)
     with pytest.raises(jaxops.BackendUnavailableError, match="no Triton dialect"):
         picks_pallas(lambda x: along_rows(x, "pallas"), ROWS)

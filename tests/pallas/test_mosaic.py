@@ -18,9 +18,19 @@ from jaxops._core.tiles import ramp
 from tests import reference
 from tests.copy.test_kernels import GROUPS, layouts
 from tests.copy.views import check_gather, check_gradient, check_scatter
+from tests.crop.reference import cropper
 from tests.head import reference as heads
 from tests.pallas import test_copy, test_cumsum, test_resize
-from tests.runner import MOSAIC_TARGET, TRITON_TARGET, Runner, lowered_for_cuda, targets_in
+from tests.runner import (
+    HAS_TRITON,
+    MOSAIC_TARGET,
+    TRITON_TARGET,
+    Runner,
+    lowered_for_cuda,
+    needs_triton,
+    remove_dialects,
+    targets_in,
+)
 
 # The oldest that has what the kernels are built with. Users get it from 0.11 on.
 pytestmark = pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="Mosaic GPU is too old")
@@ -102,6 +112,25 @@ def test_heads(mosaic, dtype, size):
     heads.check(mosaic, heads.operands((2, 4, 5, 11), size, dtype), label_smoothing=0.1)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "cubic"},
+        {"method": "lanczos", "antialias": True},
+        {"like": "jax", "method": "area"},
+        {"like": "roi_align"},
+        {"like": "tensorflow", "method": "nearest"},
+    ],
+    ids=str,
+)
+def test_crops(mosaic, xla, options):
+    """Each kind of rule computes the weights of its inner taps in its own way."""
+    x, boxes = reference.random((1, 9, 8, 3), "float32"), np.float32([[0.1, 0.2, 0.9, 0.7]])
+    boxes *= 1 if options.get("like") == "tensorflow" else 9
+    ours, theirs = (run(cropper(run, (2, 3), **options), x, boxes) for run in (mosaic, xla))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
 def whole_numbers(shape, dtype):
     limits = np.iinfo(dtype)
     return np.random.default_rng(0).integers(limits.min, limits.max, shape, dtype)
@@ -150,10 +179,8 @@ def test_arithmetic_of_integers(mosaic, dtype):
 def test_arithmetic_of_floats(mosaic):
     x, y = 4 * reference.random((2, 1, 64, 2), "float32")
     x.flat[:5], y.flat[4:6] = [np.nan, np.inf, 0.5, -1.5, 2], [2, np.nan]
-    unary = [
-        lambda x, _, f=f: f(x)
-        for f in (lambda x: x**3, jnp.sign, jnp.exp, jnp.log, jnp.floor, jnp.ceil, jnp.round)
-    ]
+    functions = [jnp.sign, jnp.exp, jnp.log, jnp.sin, jnp.floor, jnp.ceil, jnp.round]
+    unary = [lambda x, _, f=f: f(x) for f in (*functions, lambda x: x**3)]
     agree(mosaic, [*ON_NUMBERS, *unary], x, y, rtol=1e-6)
 
 
@@ -239,23 +266,34 @@ def dialect_of(function):
 CUMSUM = partial(jaxops.cumsum, axis=1, backend="pallas")
 
 
+@needs_triton
 def test_the_dialect_follows_the_release(new_jax, monkeypatch):
     assert dialect_of(CUMSUM) == MOSAIC_TARGET
     monkeypatch.setattr(dialects, "MOSAIC_FROM", (1, 0))
     assert dialect_of(CUMSUM) == TRITON_TARGET
 
 
+@needs_triton
 def test_triton_lowers_for_a_gpu_that_is_elsewhere(new_jax, monkeypatch):
     monkeypatch.setattr(dialects, "cuda_device", lambda: None)
     assert dialect_of(CUMSUM) == TRITON_TARGET
 
 
 @pytest.mark.parametrize(
-    "function",
-    [jnp.sin, lambda x: lax.rem(x, x), lambda x: x.swapaxes(1, 2), lambda x: x.reshape(4, 32, 64)],
+    ("function", "reason"),
+    [
+        (jnp.tanh, "the primitive tanh"),
+        (lambda x: lax.rem(x, x), "the primitive rem"),
+        (lambda x: x.swapaxes(1, 2), "the primitive transpose"),
+        (lambda x: x.reshape(4, 32, 64), "reshape from|tiles of both"),
+    ],
 )
-def test_triton_takes_what_has_no_rule(new_jax, function):
-    assert dialect_of(partial(on_a_tile, function)) == TRITON_TARGET
+def test_a_kernel_without_a_rule_needs_triton(new_jax, monkeypatch, function, reason):
+    if HAS_TRITON:
+        assert dialect_of(partial(on_a_tile, function)) == TRITON_TARGET
+    remove_dialects(monkeypatch, mosaic=False)
+    with pytest.raises(NotImplementedError, match=reason):
+        dialect_of(partial(on_a_tile, function))
 
 
 def transposed(rows, dtype):
@@ -263,18 +301,19 @@ def transposed(rows, dtype):
     return lambda x: view(x.astype(dtype))
 
 
+@needs_triton
 def test_triton_keeps_transposes_into_ragged_rows(new_jax):
     assert dialect_of(transposed(100, "float16")) == TRITON_TARGET
     assert dialect_of(transposed(104, "float16")) == MOSAIC_TARGET
     assert dialect_of(transposed(100, "float32")) == MOSAIC_TARGET
 
 
+@needs_triton
 def test_either_dialect_is_enough(new_jax, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "jaxops._core.mosaic.emit", None)
         assert dialect_of(CUMSUM) == TRITON_TARGET
-    monkeypatch.delattr("jax.experimental.pallas.triton", raising=False)
-    monkeypatch.setitem(sys.modules, "jax.experimental.pallas.triton", None)
+    remove_dialects(monkeypatch, mosaic=False)
     assert dialect_of(CUMSUM) == dialect_of(transposed(100, "float16")) == MOSAIC_TARGET
     with jax.default_device(jax.devices("cpu")[0]):
         assert CUMSUM(np.ones((2, 3))).tolist() == [[1, 2, 3]] * 2

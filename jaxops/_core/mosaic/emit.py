@@ -81,6 +81,7 @@ ELEMENTWISE: dict[str, tuple[Any, ...]] = {
     "sign": (_sign, _sign_of_integer, None),
     "exp": (math.exp, None, None),
     "log": (math.log, None, None),
+    "sin": (math.sin, None, None),
     "floor": (math.floor, None, None),
     "ceil": (math.ceil, None, None),
     "round_even": (math.roundeven, None, None),

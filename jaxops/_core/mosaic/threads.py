@@ -95,6 +95,8 @@ class Translator:
         types = [x.aval for x in equation.outvars]
         if name in ("jit", "custom_jvp_call"):
             return self.call(params.get("jaxpr") or params["call_jaxpr"], *operands)
+        if name == "stop_gradient":
+            return list(operands)
         if name == "scan":
             return self.counted_loop(params["jaxpr"], params["length"], operands, len(types))
         if name == "while":
