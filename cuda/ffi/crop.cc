@@ -150,7 +150,9 @@ ffi::Error gradient(cudaStream_t stream, ffi::AnyBuffer crops, Indices first, In
   problem.order = order.typed_data();
   problem.starts = starts.typed_data();
   problem.footprints = static_cast<const int4*>(footprints.untyped_data());
-  return kErrors.of_launch(run(problem, stream));
+  DeviceLimits device;
+  if (cudaError_t error = query_device(&device)) return kErrors.of_launch(error);
+  return kErrors.of_launch(run(problem, device, stream));
 }
 
 auto operands() {

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxops._core import extension
 from jaxops._crop import cuda
 from tests import emulator
 from tests.crop.reference import check, cropper
@@ -40,6 +41,23 @@ CASES = {
 def test_tile_edges(kernels, case):
     *arguments, options = CASES[case]
     check(kernels, *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "boxes", "size"),
+    [
+        ((5, 150, 131, 3), "float32", 10, (90, 40)),
+        ((3, 99, 130, 1), "float32", 60, (20, 30)),
+        ((4, 70, 21, 256), "bfloat16", 8, (45, 6)),
+    ],
+)
+def test_threads_that_take_several_groups_of_the_gradients_rows(kernels, shape, dtype, boxes, size):
+    """They do where the blocks are many for the GPU."""
+    extension.module().force_limits(1, 64 * 1024)
+    try:
+        check(kernels, shape, dtype, boxes, size, **WIDE)
+    finally:
+        extension.module().restore_limits()
 
 
 @pytest.mark.parametrize("like", ["torch", "resized_crop", "roi_align", "jax", "tensorflow"])

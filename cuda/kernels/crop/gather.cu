@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(GatherPlan::kThreads)
 #pragma unroll 1
   for (int row = run.rows.first; row < run.rows.end; ++row) {
     const Taps down(plan.bands, rows_of(plan, run.box), row);
-    W sums[Own::kCount] = {};
+    W sums[1][Own::kCount] = {};
     if constexpr (kTwoTaps) {
       const T* const corner = source + int64_t{down.first} * plan.image.row_stride +
                               across.first * plan.image.column_stride;
@@ -78,9 +78,9 @@ __global__ void __launch_bounds__(GatherPlan::kThreads)
       }
 #pragma unroll
       for (int k = 0; k < 4; ++k)
-        channels.add(sums, down.weights[k / 2] * across.weights[k % 2], packs[k]);
+        channels.add(sums[0], down.weights[k / 2] * across.weights[k % 2], packs[k]);
     } else if (run.has_image) {
-      add_window(sums, channels, source, plan.image, down, across);
+      add_window(sums[0], channels, source, plan.image, down, across);
     }
     channels.store(plan, plan.crop, target + int64_t{row} * plan.crop.row_stride, sums);
   }

@@ -1,5 +1,7 @@
 // The gradient in the images. A block owns a tile of an image, and lists the boxes that touch it. A
-// thread walks down a column, and adds what each pixel fed to those boxes, in their order.
+// thread takes a column of a group of rows. For each box in turn, it sums across each row of the
+// crop that the group feeds, and adds that sum to the group's rows.
+#include "kernels/crop/feeds.cuh"
 #include "kernels/crop/plan.h"
 #include "kernels/crop/store.cuh"
 #include "kernels/crop/window.cuh"
@@ -9,24 +11,6 @@ namespace jaxops::crop {
 namespace {
 
 using Plan = GradientPlan;
-
-// The outputs that have `input` among their taps. Bands ascend, or in a flipped box descend.
-__device__ Span outputs_fed(const Bands& bands, const Axis& axis, int input) {
-  const Span head = taps_of(bands, axis, 0), tail = taps_of(bands, axis, axis.outputs - 1);
-  const bool flipped = head.first > tail.first || head.end > tail.end;
-  // Two searches side by side, for the number of bands that end by the input, and that start by it.
-  int ended = 0, started = 0;
-#pragma unroll 1
-  for (int left = axis.outputs + 1; left > 1; left -= left / 2) {
-    const auto nth = [&](int n) {
-      return taps_of(bands, axis, flipped ? axis.outputs - n : n - 1);
-    };
-    const int end = nth(ended + left / 2).end, first = nth(started + left / 2).first;
-    ended += end <= input ? left / 2 : 0;
-    started += first <= input ? left / 2 : 0;
-  }
-  return flipped ? Span{axis.outputs - started, axis.outputs - ended} : Span{ended, started};
-}
 
 // The weights of one input, as add_window takes them.
 template <class W>
@@ -49,107 +33,22 @@ struct Transposed {
   }
 };
 
-struct Tile {
-  int image, channel_group;
-  Span rows, columns;
-
-  __device__ explicit Tile(const Plan& plan) {
-    const auto [tile, group] = plan.channel_groups.divide(blockIdx.x);
-    const auto [strip, across] = plan.tiles_across.divide(tile);
-    const auto [nth, down] = plan.tiles_down.divide(strip);
-    const int width = plan.columns.value();
-    image = nth;
-    channel_group = group;
-    rows = {down * Plan::kRows, min((down + 1) * Plan::kRows, plan.image.rows)};
-    columns = {across * width, min((across + 1) * width, plan.image.columns)};
-  }
-};
-
-// Appends the boxes that touch the tile, from kThreads of `left`. Returns the list's new length.
-__device__ int list_boxes(const Plan& plan, const Tile& tile, Span left, BoxList& list,
-                          int length) {
-  const int place = left.first + threadIdx.x, warp = threadIdx.x / kWarp;
-  int box = -1;
-  if (place < left.end) {
-    const int4 covered = __ldg(plan.footprints + place);
-    const int found = __ldg(plan.order + place);
-    if (tile.rows.meets({covered.x, covered.y}) && tile.columns.meets({covered.z, covered.w}))
-      box = found;
-  }
-  const bool touches = unsigned(box) < unsigned(plan.boxes);
-  const unsigned lanes = lanes_where(touches), lane = threadIdx.x % kWarp;
-  if (lane == 0) list.found[warp] = __popc(lanes);
-  __syncthreads();
-#pragma unroll
-  for (int other = 0; other < Plan::kThreads / kWarp; ++other) {
-    if (touches && other == warp) list.boxes[length + __popc(lanes & ((1u << lane) - 1))] = box;
-    length += list.found[other];
-  }
-  __syncthreads();
-  return length;
-}
-
-// Fills feeds[box][place] and `touching`, for the first `count` boxes of the list. Returns
-// whether any box is wide.
-template <class W>
-__device__ bool find_feeds(const Plan& plan, const Tile& tile, int count, BoxList& list,
-                           Feeds<W>* feeds) {
-  const int places = plan.places.value();
-  bool has_wide = false;
-#pragma unroll 1
-  for (int i = threadIdx.x; i < count * places; i += Plan::kThreads) {
-    const auto [nth, place] = plan.places.divide(i);
-    const bool is_row = place < Plan::kRows;
-    const Axis axis = is_row ? rows_of(plan, list.boxes[nth]) : columns_of(plan, list.boxes[nth]);
-    const int input = place + (is_row ? tile.rows.first : tile.columns.first - Plan::kRows);
-    const Span fed = outputs_fed(plan.bands, axis, input);
-    bool any = fed.count() > Feeds<W>::kStored;
-#pragma unroll 1
-    for (int k = 0; k < min(fed.count(), Feeds<W>::kStored); ++k) {
-      const W weight = Band<W>(plan.bands, axis, fed.first + k).weight(input);
-      feeds[i].weights[k] = weight;
-      any |= weight != 0;
-    }
-    feeds[i].first = fed.first;
-    feeds[i].count = any ? fed.count() : 0;
-  }
-  __syncthreads();
-#pragma unroll 1
-  for (int place = threadIdx.x; place < places; place += Plan::kThreads) {
-    Touching touching{};
-#pragma unroll 1
-    for (int nth = 0; nth < count; ++nth) {
-      const int fed = feeds[nth * places + place].count;
-      touching.at_all |= unsigned(fed > 0) << nth;
-      touching.widely |= unsigned(fed > Feeds<W>::kStored) << nth;
-    }
-    list.touching[place] = touching;
-    has_wide |= touching.widely != 0;
-  }
-  return __syncthreads_or(has_wide);
-}
-
-// A thread's column of the tile, and its first channel.
+// A thread's part of the tile: a column of some groups, and its first channel.
 template <int V>
 struct Column {
   int place, channel;
-  bool exists;
+  Span groups;
 
   __device__ Column(const Plan& plan, const Tile& tile) {
-    const auto [slow, fast] = (plan.planar ? plan.columns : plan.lanes).divide(threadIdx.x);
-    const int lane = plan.planar ? slow : fast;
+    const auto [layer, thread] = plan.layer_threads.divide(threadIdx.x);
+    const auto [slow, fast] = (plan.planar ? plan.columns : plan.lanes).divide(thread);
     place = plan.planar ? fast : slow;
-    channel = (tile.channel_group * plan.lanes.value() + lane) * V;
-    exists = lane < plan.lanes.value() && channel < plan.channels && place < tile.columns.count();
+    channel = (tile.channel_group * plan.lanes.value() + (plan.planar ? slow : fast)) * V;
+    const bool exists = channel < plan.channels && place < tile.columns.count();
+    groups = Span{layer * plan.layer_groups, (layer + 1) * plan.layer_groups}.within(
+        {0, exists ? (tile.rows.count() + kGroupRows - 1) / kGroupRows : 0});
   }
 };
-
-__device__ BoxList& box_list() { return *reinterpret_cast<BoxList*>(shared_memory()); }
-
-template <class W>
-__device__ Feeds<W>* all_feeds() {
-  return reinterpret_cast<Feeds<W>*>(&box_list() + 1);
-}
 
 // For the boxes to which a pixel feeds more outputs than have their weights stored. Out of line, so
 // that it takes no registers from the others.
@@ -163,39 +62,64 @@ __device__ __attribute__((noinline)) void add_wide_boxes(Sum<T>* target, const P
   W sums[V] = {};
   for (; boxes; boxes &= boxes - 1) {
     const int nth = __ffs(boxes) - 1, box = box_list().boxes[nth];
-    const auto weights = [&](const Axis& axis, int place, int input) {
-      const Feeds<W>& feeds = all_feeds<W>()[nth * plan.places.value() + place];
+    const auto weights = [&](const Axis& axis, const auto& feeds, int input) {
       return Transposed<W>{plan.bands, axis, input, {feeds.first, feeds.first + feeds.count}};
     };
     add_window(sums, Channels<T, kIsVector>(plan, column.channel),
                static_cast<const T*>(plan.input) + box * plan.crop.stride +
                    column.channel * plan.crop.channel_stride,
-               plan.crop, weights(rows_of(plan, box), row, tile.rows.first + row),
-               weights(columns_of(plan, box), Plan::kRows + column.place,
+               plan.crop,
+               weights(rows_of(plan, box), group_feeds<W>(plan, nth)[row / kGroupRows],
+                       tile.rows.first + row),
+               weights(columns_of(plan, box), column_feeds<W>(plan, nth)[column.place],
                        tile.columns.first + column.place));
   }
 #pragma unroll
   for (int i = 0; i < V; ++i) target[i] += sums[i];
 }
 
-template <class T, bool kIsVector>
-__device__ void add_box(Sum<T>* sums, Channels<T, kIsVector> channels, const T* crop,
-                        const Pixels& pixels, const Feeds<Sum<T>>& down,
-                        const Feeds<Sum<T>>& across) {
+template <class W, int V>
+__device__ void add_to_group(W (&sums)[kGroupRows][V], GroupWeights<W> weights, const W* line) {
+#pragma unroll
+  for (int row = 0; row < kGroupRows; ++row) {
+#pragma unroll
+    for (int i = 0; i < V; ++i) add_unless_zero(sums[row][i], weights.at[row], line[i]);
+  }
+}
+
+template <class T, bool kIsVector, class W, int V>
+__device__ void add_box(W (&sums)[kGroupRows][V], Channels<T, kIsVector> channels, const T* crop,
+                        const Pixels& pixels, const GroupFeeds<W>& down,
+                        const ColumnFeeds<W>& across) {
+  // The rows of the crop whose loads are in flight together, as registers allow.
+  constexpr int kLines = V > 4 ? 1 : 2;
   const int rows = down.count, columns = across.count;
   crop += int64_t{down.first} * pixels.row_stride + across.first * pixels.column_stride;
-  int j = 0;
+  int i = 0;
 #pragma unroll 1
   do {
-    const T* source = element_at(crop, j * pixels.column_stride);
-    int i = 0;
+    W lines[kLines][V] = {};
+    const T* source = crop;
+    int j = 0;
 #pragma unroll 1
     do {
-      const Sum<T> weight = down.weights[i] * across.weights[j];
-      channels.add(sums, weight, channels.load_if(weight != 0, source, pixels));
-      source = element_at(source, pixels.row_stride);
-    } while (++i < rows);
-  } while (++j < columns);
+      const W weight = across.weights[j];
+      typename Channels<T, kIsVector>::Loaded packs[kLines];
+#pragma unroll
+      for (int k = 0; k < kLines; ++k) {
+        packs[k] = channels.load_if(weight != 0 && (k == 0 || i + k < rows),
+                                    k ? element_at(source, pixels.row_stride) : source, pixels);
+      }
+#pragma unroll
+      for (int k = 0; k < kLines; ++k) channels.add(lines[k], weight, packs[k]);
+      source = element_at(source, pixels.column_stride);
+    } while (++j < columns);
+#pragma unroll
+    for (int k = 0; k < kLines; ++k) {
+      if (k == 0 || i + k < rows) add_to_group(sums, down.weights[i + k], lines[k]);
+    }
+    crop = element_at(crop, kLines * uint32_t(pixels.row_stride));
+  } while ((i += kLines) < rows);
 }
 
 }  // namespace
@@ -210,25 +134,26 @@ __global__ void __launch_bounds__(GradientPlan::kThreads, 4)
   Span left = Span{__ldg(plan.starts + tile.image), __ldg(plan.starts + tile.image + 1)}.within(
       {0, plan.boxes});
   // In local memory, and only used if the boxes take several batches, or some are wide.
-  W carried[Plan::kRows][V];
+  W carried[Plan::kMostLayerGroups][kGroupRows][V];
   bool carries = false;
   for (int length = 0;;) {
     for (; left.first < left.end && length < plan.batch; left.first += Plan::kThreads)
-      length = list_boxes(plan, tile, left, list, length);
+      length = list_boxes(plan, tile, left, length);
     const int count = min(length, plan.batch);
     const bool is_last = left.first >= left.end && length == count;
-    const bool has_wide = find_feeds(plan, tile, count, list, all_feeds<W>());
+    const bool has_wide = find_feeds<W>(plan, tile, count);
 
     const Column<V> column(plan, tile);
-    const int rows = column.exists ? tile.rows.count() : 0;
-    const Touching own = list.touching[column.exists ? Plan::kRows + column.place : 0];
+    const Touching own = list.columns[column.place];
     if (has_wide) {
 #pragma unroll 1
-      for (int row = 0; row < rows; ++row) {
-        const Touching other = list.touching[row];
-        for (int i = 0; i < V && !carries; ++i) carried[row][i] = 0;
+      for (int n = 0; n < column.groups.count() * kGroupRows; ++n) {
+        const int row = column.groups.first * kGroupRows + n;
+        const Touching other = list.groups[row / kGroupRows];
+        W* const kept = carried[n / kGroupRows][n % kGroupRows];
+        for (int i = 0; i < V && !carries; ++i) kept[i] = 0;
         if (const unsigned boxes = own.at_all & other.at_all & (own.widely | other.widely))
-          add_wide_boxes<T, kIsVector>(carried[row], plan, row, boxes);
+          add_wide_boxes<T, kIsVector>(kept, plan, row, boxes);
       }
       carries = true;
     }
@@ -236,30 +161,32 @@ __global__ void __launch_bounds__(GradientPlan::kThreads, 4)
     const Channels<T, kIsVector> channels(plan, column.channel);
     const T* const crops =
         pinned(static_cast<const T*>(plan.input) + column.channel * plan.crop.channel_stride);
-    int64_t origin = tile.image * plan.image.stride + column.channel * plan.image.channel_stride +
-                     int64_t{tile.rows.first} * plan.image.row_stride +
-                     (tile.columns.first + column.place) * plan.image.column_stride;
+    int64_t origin =
+        tile.image * plan.image.stride + column.channel * plan.image.channel_stride +
+        int64_t{tile.rows.first + column.groups.first * kGroupRows} * plan.image.row_stride +
+        (tile.columns.first + column.place) * plan.image.column_stride;
 #pragma unroll 1
-    for (int row = 0; row < rows; ++row, origin += plan.image.row_stride) {
-      const Touching other = list.touching[row];
-      W sums[V] = {};
+    for (int group = column.groups.first; group < column.groups.end; ++group) {
+      const Touching other = list.groups[group];
+      W sums[kGroupRows][V] = {};
 #pragma unroll 1
       for (unsigned boxes = own.at_all & ~own.widely & other.at_all & ~other.widely; boxes;
            boxes &= boxes - 1) {
         const int nth = __ffs(boxes) - 1;
-        const Feeds<W>* const feeds = all_feeds<W>() + nth * plan.places.value();
-        add_box(sums, channels, crops + list.boxes[nth] * plan.crop.stride, plan.crop, feeds[row],
-                feeds[Plan::kRows + column.place]);
+        add_box(sums, channels, crops + list.boxes[nth] * plan.crop.stride, plan.crop,
+                group_feeds<W>(plan, nth)[group], column_feeds<W>(plan, nth)[column.place]);
       }
+      auto& kept = carried[group - column.groups.first];
       if (carries) {
 #pragma unroll
-        for (int i = 0; i < V; ++i) sums[i] += carried[row][i];
+        for (int i = 0; i < kGroupRows * V; ++i) sums[i / V][i % V] += kept[i / V][i % V];
       }
       if (is_last) {
-        channels.store(plan, plan.image, origin, sums);
+        channels.store(plan, plan.image, origin, sums, tile.rows.count() - group * kGroupRows);
+        origin += kGroupRows * int64_t{plan.image.row_stride};
       } else {
 #pragma unroll
-        for (int i = 0; i < V; ++i) carried[row][i] = sums[i];
+        for (int i = 0; i < kGroupRows * V; ++i) kept[i / V][i % V] = sums[i / V][i % V];
       }
     }
     if (is_last) return;
@@ -273,8 +200,8 @@ __global__ void __launch_bounds__(GradientPlan::kThreads, 4)
   }
 }
 
-cudaError_t run(const GradientProblem& problem, cudaStream_t stream) {
-  const GradientPlan plan = plan_gradient(problem);
+cudaError_t run(const GradientProblem& problem, const DeviceLimits& device, cudaStream_t stream) {
+  const GradientPlan plan = plan_gradient(problem, device);
   return resize::with_number(plan.element, [&](auto type) {
     using T = typename decltype(type)::type;
     if constexpr (std::is_integral_v<T>) {

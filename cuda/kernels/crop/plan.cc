@@ -156,30 +156,43 @@ std::optional<SeparablePlan> plan_separable(const CropProblem& p, const DeviceLi
   return plan;
 }
 
-GradientPlan plan_gradient(const GradientProblem& p) {
+GradientPlan plan_gradient(const GradientProblem& p, const DeviceLimits& device) {
   using Plan = GradientPlan;
+  constexpr int kWantedBlocks = 24, kFeedBytes = 40 * 1024;  // Measured on an H100.
   Plan plan{p};
   plan.has_vectors = has_vectors(p);
   const int vectors = ceil_div(p.channels, thread_channels(p));
-  const int most_lanes = p.planar ? std::max(1, Plan::kThreads / p.image.columns) : kWarp;
-  const int lanes = even_part(vectors, most_lanes);
+  const int widest = std::min(p.image.columns, Plan::kMostColumns);
+  const int lanes = even_part(vectors, p.planar ? Plan::kThreads / widest : kWarp);
   // Whole sectors, where a row's threads can have them.
-  const int fitting = Plan::kThreads / lanes, unit = fitting > 16 ? 8 : 1;
-  const int columns = unit * even_part(ceil_div(p.image.columns, unit), fitting / unit);
+  const int fitting = std::min(Plan::kThreads / lanes, Plan::kMostColumns);
+  const int unit = fitting > 16 ? 8 : 1;
+  const int columns = std::min<int>(
+      unit * even_part(ceil_div(p.image.columns, unit), fitting / unit), p.image.columns);
+  const int layers = std::min(Plan::kThreads / (lanes * columns), Plan::kMostLayers);
   plan.lanes = FastDivisor(lanes);
-  plan.columns = FastDivisor(std::min(columns, p.image.columns));
-  plan.places = FastDivisor(Plan::kRows + plan.columns.value());
-  plan.tiles_down = FastDivisor(ceil_div(p.image.rows, Plan::kRows));
-  plan.tiles_across = FastDivisor(ceil_div(p.image.columns, plan.columns.value()));
+  plan.columns = FastDivisor(columns);
+  plan.layer_threads = FastDivisor(lanes * columns);
+  plan.tiles_across = FastDivisor(ceil_div(p.image.columns, columns));
   plan.channel_groups = FastDivisor(ceil_div(vectors, lanes));
+  const int64_t strips =
+      int64_t{p.images} * plan.tiles_across.value() * plan.channel_groups.value();
+  // Among many boxes, a shorter tile meets fewer, and takes fewer batches.
+  const int most_groups = Plan::kMostLayerGroups / (p.boxes > 4 * int64_t{p.images} ? 2 : 1);
+  const int rows = rows_for_blocks(p.image.rows, layers * kGroupRows, strips,
+                                   kWantedBlocks * device.multiprocessors, most_groups);
+  plan.groups = FastDivisor(rows / kGroupRows);
+  plan.layer_groups = plan.groups.value() / layers;
+  plan.tiles_down = FastDivisor(ceil_div(p.image.rows, rows));
 
-  constexpr int kFeedBytes = 36 * 1024;
-  const int box_bytes =
-      plan.places.value() * (p.element_bytes == 8 ? sizeof(Feeds<double>) : sizeof(Feeds<float>));
+  const auto box_bytes_in = [&](auto sum) -> int {
+    using W = decltype(sum);
+    return plan.groups.value() * sizeof(GroupFeeds<W>) + columns * sizeof(ColumnFeeds<W>);
+  };
+  const int box_bytes = p.element_bytes == 8 ? box_bytes_in(0.0) : box_bytes_in(0.0f);
   plan.batch = std::clamp(kFeedBytes / box_bytes, 1, kWarp);
-  plan.launch = {int64_t{p.images} * plan.tiles_down.value() * plan.tiles_across.value() *
-                     plan.channel_groups.value(),
-                 Plan::kThreads, static_cast<int>(sizeof(BoxList)) + plan.batch * box_bytes};
+  plan.launch = {strips * plan.tiles_down.value(), Plan::kThreads,
+                 static_cast<int>(sizeof(BoxList)) + plan.batch * box_bytes};
   return plan;
 }
 

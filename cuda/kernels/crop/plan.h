@@ -76,40 +76,60 @@ struct SeparablePlan : CropProblem {
 
 std::optional<SeparablePlan> plan_separable(const CropProblem& problem, const DeviceLimits& device);
 
-// The outputs that have one input among their taps, and the weights of the first few.
-template <class W>
+// The gradient's threads sum this many rows of an image together, which are a group.
+constexpr int kGroupRows = 4;
+
+// The outputs that have a column, or a row of a group, among their taps, and the weights of the
+// first few.
+template <class Weight, int kMost>
 struct Feeds {
-  static constexpr int kStored = 6;
+  static constexpr int kStored = kMost;
   int first, count;
-  W weights[kStored];
+  Weight weights[kStored];
 };
 
-// Blocks count through [image][tile down][tile across][group of channels].
+template <class W>
+struct alignas(kVectorBytes) GroupWeights {
+  W at[kGroupRows];
+};
+
+template <class W>
+using ColumnFeeds = Feeds<W, 6>;
+template <class W>
+using GroupFeeds = Feeds<GroupWeights<W>, 15>;
+
+// Blocks count through [image][tile down][tile across][group of channels]. A tile's threads lie in
+// layers, each of which has a few groups of rows.
 struct GradientPlan : GradientProblem {
-  static constexpr int kThreads = 256, kRows = 16;
+  static constexpr int kThreads = 256, kMostLayers = 8, kMostLayerGroups = 4;
+  // A box costs a search for each row and column of a tile, so a square one is the cheapest.
+  static constexpr int kMostColumns = 64;
 
   bool has_vectors;
   FastDivisor lanes, columns;  // Of a tile: the threads of a pixel, and pixels.
-  FastDivisor places;          // Its rows and its columns together.
+  FastDivisor layer_threads;
+  int layer_groups;
+  FastDivisor groups;  // Of a tile.
   FastDivisor tiles_down, tiles_across, channel_groups;
   int batch;  // Boxes whose feeds are in shared memory at once.
   LaunchShape launch;
 };
 
-// A bit for each box of a batch: whether a row or column feeds it, and more outputs than are
+// A bit for each box of a batch: whether a group or a column feeds it, and more outputs than are
 // stored.
 struct alignas(8) Touching {
   unsigned at_all, widely;
 };
 
 // The rest of the gradient's shared memory.
-struct BoxList {
+struct alignas(kVectorBytes) BoxList {
   int boxes[GradientPlan::kThreads + kWarp];
   int found[GradientPlan::kThreads / kWarp];
-  Touching touching[GradientPlan::kRows + GradientPlan::kThreads];
+  Touching groups[GradientPlan::kMostLayers * GradientPlan::kMostLayerGroups];
+  Touching columns[GradientPlan::kMostColumns];
 };
 
-GradientPlan plan_gradient(const GradientProblem& problem);
+GradientPlan plan_gradient(const GradientProblem& problem, const DeviceLimits& device);
 
 cudaError_t launch_gather(GatherPlan plan, cudaStream_t stream);
 cudaError_t launch_bytes(const BytesPlan& plan, cudaStream_t stream);

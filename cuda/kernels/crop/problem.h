@@ -59,6 +59,6 @@ struct GradientProblem : Problem {
 
 // Each enqueues its kernels. It allocates no GPU memory and does not wait.
 cudaError_t run(const CropProblem& problem, const DeviceLimits& device, cudaStream_t stream);
-cudaError_t run(const GradientProblem& problem, cudaStream_t stream);
+cudaError_t run(const GradientProblem& problem, const DeviceLimits& device, cudaStream_t stream);
 
 }  // namespace jaxops::crop

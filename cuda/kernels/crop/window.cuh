@@ -45,16 +45,21 @@ struct Channels {
     for (int i = 0; i < kCount; ++i) sums[i] = fma(weight, values[i], sums[i]);
   }
 
+  // Those of a pixel in each of the first `rows` rows from `origin` down.
+  template <int kRows>
   __device__ void store(const Problem& problem, const Pixels& pixels, int64_t origin,
-                        const Sum<T>* sums) const {
+                        const Sum<T> (&sums)[kRows][kCount], int rows = kRows) const {
+    constexpr int kWidth = kIsVector ? kCount : 1;
     with_target<T>(problem, result_at(problem, origin), [&](auto target) {
-      if constexpr (kIsVector) {
-        target.template store<kCount>(0, sums);
-      } else {
 #pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-          if (i == 0 || i < count) target.template store<1>(0, sums + i);
-          target.origin += pixels.channel_stride * problem.epilogue.element_bytes;
+      for (int row = 0; row < kRows; ++row) {
+        if (row > 0 && row >= rows) break;
+        auto channel = target;
+#pragma unroll
+        for (int i = 0; i < kCount; i += kWidth) {
+          if (i == 0 || i < count)
+            channel.template store<kWidth>(row * uint32_t(pixels.row_stride), sums[row] + i);
+          channel.origin += pixels.channel_stride * problem.epilogue.element_bytes;
         }
       }
     });

@@ -25,9 +25,9 @@ __device__ __attribute__((noinline)) void sum_windows(const Plan& plan) {
   if (column >= tile.columns.end) return;
 #pragma unroll 1
   for (int row = tile.rows.first + threadIdx.x % kWarp / kSide; row < tile.rows.end; row += 2) {
-    float sums[channels.kCount] = {};
+    float sums[1][channels.kCount] = {};
     if (image >= 0) {
-      add_window(sums, channels, source, plan.image,
+      add_window(sums[0], channels, source, plan.image,
                  Band<float>(plan.bands, rows_of(plan, tile.box), row),
                  Band<float>(plan.bands, columns_of(plan, tile.box), column));
     }
