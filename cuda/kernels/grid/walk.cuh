@@ -78,6 +78,7 @@ class Column {
     for (int row = 1; row < kMostRows; ++row)
       points[row] =
           load_point<kRank>(grid, min(top_ + row * walk_.row_length.value(), walk_.points - 1));
+    constexpr uint32_t kNear = 8;
     const uint32_t channel = threadIdx.x % 8;
     const T* const plane = image + uint64_t{channel} * walk_.pixel_strides.channel;
 #pragma unroll
@@ -89,7 +90,11 @@ class Column {
         const uint32_t place = fma(points[row].at[i], axis.scale, axis.centre + 1);
         pixel = pixel * axis.length + min(place, axis.length - 1u);
       }
-      if (channel < walk_.team.channels) prefetch(item_at(plane, pixel, walk_.pixel_strides));
+      // Scattered points would only fetch sectors that nobody reads.
+      const uint32_t apart = pixel - from_lane(pixel, threadIdx.x % kWarp ^ 1);
+      const bool is_close = apart + kNear < 2 * kNear;
+      if (is_close && channel < walk_.team.channels)
+        prefetch(item_at(plane, pixel, walk_.pixel_strides));
     }
   }
 
