@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import jax
+from jax import lax
 
 from jaxops._core.shards import Seam, Shape, cut_along
 
@@ -126,6 +127,11 @@ def partitioned(
         for seam, names in cut
     ]
 
+    # JAX 0.8 cannot lower `axis_index` here inside the caller's own `shard_map`.
+    def run_at(positions: Sequence[jax.Array], *shards: jax.Array) -> tuple[jax.Array, ...]:
+        pairs = zip(cuts, positions, strict=True)
+        return run_shard([replace(each, position=place.squeeze) for each, place in pairs], *shards)
+
     def run(*arrays: jax.Array) -> list[jax.Array]:
         specs = tuple(
             _spec(array.ndim, {seam.axes[place]: names for seam, names in cut})
@@ -134,14 +140,20 @@ def partitioned(
         in_specs, out_specs = specs[: len(arrays)], specs[len(arrays) :]
         with jax.sharding.use_abstract_mesh(mesh):
             mapped = jax.shard_map(
-                partial(run_shard, cuts),
-                in_specs=in_specs,
+                run_at,
+                in_specs=([jax.P(names) for _, names in cut], *in_specs),
                 out_specs=out_specs,
                 axis_names=set(mesh.explicit_axes),
                 check_vma=False,
             )
             shardings = (result.sharding.update(spec=spec) for spec in in_specs)
-            values = mapped(*map(with_sharding, arrays, shardings))
+            positions = [
+                lax.broadcasted_iota(
+                    "int32", (parts_in(mesh, names),), 0, out_sharding=jax.P(names)
+                )
+                for _, names in cut
+            ]
+            values = mapped(positions, *map(with_sharding, arrays, shardings))
             return [with_sharding(y, r.sharding) for y, r in zip(values, results, strict=True)]
 
     return run
