@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxops._core.constants import pad_axis
 
@@ -12,16 +13,28 @@ RADIX = 16
 CHAINED_TERMS = 256
 
 
-def tree_sum(x: jax.Array, axis: int) -> jax.Array:
-    """XLA may tune the order of a reduction, but not that of additions."""
+def _in_parts(x: jax.Array, axis: int, radix: int) -> jax.Array:
+    """One level of the tree."""
+    length = x.shape[axis]
+    kept = -(-length // radix)
+    terms = -(-length // kept)
+    parts = jnp.split(pad_axis(x, axis, 0, terms * kept - length), terms, axis)
+    return sum(parts[1:], parts[0])
+
+
+def tree_sum(x: jax.Array, axis: int, *, fused: bool = False) -> jax.Array:
+    """XLA may tune the order of a reduction, but not that of additions.
+
+    With `fused`, `x` is a long expression. XLA computes that quickly only within a narrow level
+    that is a kernel of its own.
+    """
     axis %= x.ndim
     if jax.export.is_symbolic_dim(x.shape[axis]):
         return x.sum(axis)
-    while (length := x.shape[axis]) > 1:
-        kept = -(-length // RADIX)
-        terms = -(-length // kept)
-        parts = jnp.split(pad_axis(x, axis, 0, terms * kept - length), terms, axis)
-        x = sum(parts[1:], parts[0])
+    if fused and x.shape[axis] > RADIX // 2:
+        x = lax.optimization_barrier(_in_parts(x, axis, RADIX // 2))
+    while x.shape[axis] > 1:
+        x = _in_parts(x, axis, RADIX)
     return x.squeeze(axis)
 
 

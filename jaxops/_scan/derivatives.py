@@ -16,6 +16,8 @@ from jaxops._scan.operators import OPERATORS
 from jaxops._scan.plan import Operands, ScanPlan
 from jaxops._scan.steps import Steps, filled
 
+_fused_sum = partial(tree_sum, fused=True)
+
 
 def _by_chain_rule(
     steps: Steps, o: Operands, y: jax.Array, dx: jax.Array, plan: ScanPlan
@@ -94,7 +96,7 @@ def summed_to(shape: Shape, x: jax.Array, summed: Callable[..., jax.Array] = tre
 
 
 def linear_gradient(
-    steps: Steps, o: Operands, plan: ScanPlan, summed: Callable[..., jax.Array] = tree_sum
+    steps: Steps, o: Operands, plan: ScanPlan, summed: Callable[..., jax.Array] = _fused_sum
 ) -> tuple[jax.Array, jax.Array]:
     """In `b`, and in `a` before it is rounded. `plan` runs against the scan of `o.states`."""
     wide = wide_dtype(plan.dtype)
