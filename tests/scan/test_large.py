@@ -14,6 +14,7 @@ from jaxops._scan.plan import Operands, ScanPlan
 from jaxops._scan.primitive import bind
 from tests import reference
 from tests.core.ops import with_gradient
+from tests.programs.test_profiles import WITH_GRAPHS, our_kernels, traced
 
 pytestmark = pytest.mark.xdist_group("large")
 
@@ -38,16 +39,14 @@ def test_the_same_bits_on_fifty_runs(request, cuda, backend, shape):
 def test_replays_in_a_cuda_graph(cuda, tmp_path):
     rng = np.random.default_rng(0)
     function = jax.jit(lambda x: cuda.cumsum(cuda.cumsum(x) + 1, reverse=True))
-    options = {"xla_gpu_graph_min_graph_size": 1}
-    program = function.lower(np.zeros(2**23, np.int32)).compile(options)
-    with jax.profiler.trace(tmp_path):
-        for _ in range(5):
-            x = rng.integers(-99, 99, 2**23, np.int32)
-            expected = reference.cumsum(reference.cumsum(x, 0) + 1, 0, reverse=True)
-            np.testing.assert_array_equal(program(x), expected)
-    (profile,) = tmp_path.rglob("*.xplane.pb")
-    assert b"cuGraphLaunch" in profile.read_bytes()
-    assert b"scan_tile" in profile.read_bytes()
+    program = function.lower(np.zeros(2**23, np.int32)).compile(WITH_GRAPHS)
+    for _ in range(5):
+        x = rng.integers(-99, 99, 2**23, np.int32)
+        expected = reference.cumsum(reference.cumsum(x, 0) + 1, 0, reverse=True)
+        np.testing.assert_array_equal(program(x), expected)
+    events = traced(tmp_path, lambda: [program(x) for _ in range(3)])
+    assert any("GraphLaunch" in event.name for event in events)
+    assert any("scan_tile" in kernel.name for kernel in our_kernels(events))
 
 
 @pytest.mark.parametrize("reverse", [False, True])
