@@ -66,12 +66,14 @@ gpu: $(call installed,dev)
 	$(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' tests/$(OP)
 	$(python) -m benchmarks.gpu $(SECTIONS) $(ARGS)
 
-# The tests give each array an allocation of its own, so memcheck sees where it ends.
+# The tests give each array an allocation of its own, so memcheck sees where it ends. One process runs
+# them, since the sanitizer itself can crash when it follows child processes.
 sanitize: $(call installed,dev)
 	for tool in memcheck racecheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --kernel-name kns=jaxops --report-api-errors no --target-processes all \
-	    $(python) -m pytest -q -n auto --maxprocesses 8 --require-gpu -k 'not emulated' \
+	    --kernel-name kns=jaxops --report-api-errors no \
+	    --target-processes application-only --launch-timeout 100 \
+	    $(python) -m pytest -q --require-gpu -k 'not emulated' \
 	    $(wildcard $(patsubst %,tests/$(OP)/test_%.py,kernels operators line routes)) || exit; \
 	done
 
