@@ -19,6 +19,11 @@ def unused_operand(dtype: DTypeLike) -> jax.Array:
     return jnp.zeros(0, dtype)
 
 
+def table_operand(table: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Flat, with a last -1: XLA would rebuild a constant or a ramp with a kernel of its own."""
+    return np.concatenate([table.ravel(), [-1]]).astype(dtype)
+
+
 @partial(jax.jit, static_argnums=(1, 2))
 def _pad(x: jax.Array, padding: tuple[tuple[int, int, int], ...], fill: bytes) -> jax.Array:
     return lax.pad(x, np.frombuffer(fill, x.dtype).reshape(()), padding)

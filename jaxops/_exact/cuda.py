@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops._core.constants import table_operand
 from jaxops._exact.arithmetic import stored_weights
 from jaxops._exact.plan import ExactPlan, last_block
 from jaxops._resize.table import Indices
@@ -28,9 +29,8 @@ def resize(x: jax.Array, plan: ExactPlan) -> jax.Array:
     call = jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct(plan.output_shape(x.shape), dtype))
     result: jax.Array = call(
         x,
-        # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 is neither.
-        np.concatenate([*starts, down.sources[read], [-1]], dtype=np.int32),
-        np.append(weights, -1).astype(weights.dtype),
+        table_operand(np.concatenate([*starts, down.sources[read]]), np.int32),
+        table_operand(weights, weights.dtype),
         axis=np.int64(plan.axis),
         rows=np.int64(len(read)),
         widths=np.array([each.table.width for each in passes], np.int64),

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops._core.constants import table_operand
 from jaxops._core.pallas import MAX_ELEMENTS, Buffer, Kernels, Launch, dtype_obstacle
 from jaxops._core.tiles import WARP, Span, divided, every, power_above, snug_extent
 from jaxops._exact.arithmetic import Tap, dtype_between, first_pass, second_pass, stored_weights
@@ -52,10 +53,9 @@ def _run_pass(
             result = result.astype(np.float32).astype(dtype)
         y.store(row * row_length + column, result, mask)
 
-    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 is neither.
     tables = each.table.starts.astype(np.int32), stored_weights(plan, each)
     launch = Launch("resize_exact", kernel, rows.tiles * columns.tiles, WARPS, shape, dtype)
-    return launch(x, *(np.append(table, -1).astype(table.dtype) for table in tables))
+    return launch(x, *(table_operand(table, table.dtype) for table in tables))
 
 
 def _resize(x: jax.Array, plan: ExactPlan) -> jax.Array:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxops._core.constants import table_operand
 from jaxops._core.dtypes import sum_dtype
 from jaxops._core.pallas import Buffer, Launch
 from jaxops._core.sums import compensated_add
@@ -207,12 +208,11 @@ def run_pass(
 ) -> jax.Array:
     tables = []
     for bands in (d.bands for d in layout.dimensions if d.bands):
-        # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 is neither.
-        tables.append(np.append(bands.starts, -1).astype(np.int32))
+        tables.append(table_operand(bands.starts, np.int32))
         if not bits:
             spare = -bands.window % LOOPED_TAPS if bands.window > UNROLLED_TAPS else 0
             padding = (0, spare), (0, 0), (0, _pitch(bands) - len(bands.starts))
-            tables.append(np.append(np.pad(bands.weights, padding), -1).astype(sum_dtype(x.dtype)))
+            tables.append(table_operand(np.pad(bands.weights, padding), sum_dtype(x.dtype)))
     blocks = math.prod(span.tiles for span in layout.spans)
     kernel = partial(_kernel, layout, bits)
     name = "resize_" + ("nearest" if bits else "blend")
