@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxops._core.constants import unused_operand
+from jaxops._core.constants import table_operand, unused_operand
 from jaxops._core.dtypes import sum_dtype
 from jaxops._resize.plan import AxisPlan, ResizePlan, require_room_for
 from jaxops._resize.table import Fold, Table, chunks
@@ -54,8 +54,7 @@ def operands_of(plan: ResizePlan, dtype: np.dtype, *, nearest: bool) -> tuple[An
     axes = stored_axes(plan, nearest=nearest)
     require_room_for(axes)
     tables = [axis.table() for axis in axes]
-    # XLA would rebuild a constant or a ramp with a kernel of its own; a last -1 makes it neither.
-    starts = np.concatenate([*(table.starts for table in tables), [-1]], dtype=np.int32)
+    starts = table_operand(np.concatenate([table.starts for table in tables]), np.int32)
     if nearest:
         return starts, unused_operand(np.float32)
     return starts, _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)
