@@ -45,7 +45,7 @@ def test_replays_in_a_cuda_graph(cuda, tmp_path):
         expected = reference.cumsum(reference.cumsum(x, 0) + 1, 0, reverse=True)
         np.testing.assert_array_equal(program(x), expected)
     events = traced(tmp_path, lambda: [program(x) for _ in range(3)])
-    assert any("GraphLaunch" in event.name for event in events)
+    assert any("cuGraphLaunch" in event.name for event in events)
     assert any("scan_tile" in kernel.name for kernel in our_kernels(events))
 
 
