@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/device_limits.h"
 #include "ffi/errors.h"
 #include "ffi/stream.h"
 #include "ffi/targets.h"
@@ -119,6 +120,16 @@ void split_into_parts(Problem& p) {
   p.operands[1].inner.repeats *= 2;
 }
 
+// Of the bundles that would give sums of this shape.
+std::optional<int> bundle_bits_of(const Problem& p, Shape whole, size_t axis, const Shape& sums) {
+  whole.resize(axis + 2);
+  for (int bits = 0; p.element_bytes << bits <= kLineBytes && p.inner % (1 << bits) == 0; ++bits) {
+    whole.back() = p.inner >> bits;
+    if (whole == sums) return bits;
+  }
+  return std::nullopt;
+}
+
 // Returns what is wrong with the call, if anything.
 const char* decode(const Call& call, Problem& p) {
   const Shape shape = shape_of(call.results[0]);
@@ -142,7 +153,7 @@ const char* decode(const Call& call, Problem& p) {
 
   const bool is_sum = p.is_sum = call.name == "sum";
   const bool counts = is_sum && call.inputs[0].element_type() == ffi::PRED;
-  const bool is_gradient = call.name == "linear_gradient" || call.name == "linear_gradient_sums";
+  const bool is_gradient = call.name.rfind("linear_gradient", 0) == 0;
   const bool takes_wide_gate = call.name != "linear_gradient";
   Buffers operands = call.inputs;
   if (call.reset) operands.push_back(*call.reset);
@@ -169,7 +180,7 @@ const char* decode(const Call& call, Problem& p) {
   if (!op || call.name == "count") return "there is no such operator for this element type";
   p.op = *op;
   if (static_cast<int>(call.inputs.size()) != op->inputs ||
-      static_cast<int>(call.results.size()) != op->results + op->sums_lines)
+      static_cast<int>(call.results.size()) != op->results + op->sums_lines + op->sums_bundles)
     return "the operator has another number of operands or results";
   if (call.exclusive && op->inputs > 1) return "this operator cannot be exclusive";
   for (int i = 0; i < op->results; ++i) {
@@ -181,7 +192,8 @@ const char* decode(const Call& call, Problem& p) {
   if (call.initial) {
     Shape one_row = shape;
     one_row[call.axis] = 1;
-    if ((call.name != "linear" && !is_gradient) || shape_of(*call.initial) != one_row ||
+    const bool takes_initial = call.name == "linear" || (is_gradient && !op->sums_bundles);
+    if (!takes_initial || shape_of(*call.initial) != one_row ||
         call.initial->element_type() != wide)
       return "`initial` must be one row of a linear scan, of 32 bits or more";
     p.initial = call.initial->untyped_data();
@@ -192,6 +204,14 @@ const char* decode(const Call& call, Problem& p) {
   if (is_gradient) p.operands[2].shift = ahead;
   // A reset marks a segment's first row in memory, and the kernels ask for its last in the scan.
   if (call.reset) p.operands[op->inputs].shift = call.reverse ? 0 : 1;
+  if (op->sums_bundles) {
+    const ffi::AnyBuffer& sums = call.results.back();
+    const std::optional<int> bits = bundle_bits_of(p, shape, call.axis, shape_of(sums));
+    if (!bits || sums.element_type() != wide || shape_of(call.inputs.back()) != shape)
+      return "the sums must be of whole bundles of 2^k columns of `h`, in 32 bits or more";
+    p.bundle_bits = *bits;
+    p.sums = sums.untyped_data();
+  }
   if (static_cast<int64_t>(call.scratch.size_bytes()) < scratch_needed(p))
     return "the scratch is too small";
   if (op->sums_lines) {

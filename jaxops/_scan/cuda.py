@@ -15,12 +15,16 @@ from jaxops._core.shards import Results, Shape
 from jaxops._scan import derivatives, xla
 from jaxops._scan.operators import OPERATORS
 from jaxops._scan.plan import Operands, ScanPlan
-from jaxops._scan.steps import Steps, filled
+from jaxops._scan.steps import Steps, filled, first_row, is_first
 
 SUM_TARGET = "jaxops_cumsum_v1"
 TARGET = "jaxops_scan_v1"
 # Of the lines, or the columns, where an operand is broadcast along some of their axes.
 MAX_INDICES = 2**30
+# Of a bundle: neighbouring columns that share a factor, whose gradients the kernel sums. With fewer
+# columns, the sums would be as much to write and read as the array.
+MAX_BUNDLE_BYTES = 128
+FEWEST_BUNDLED_COLUMNS = 4
 
 
 def _is_plain_sum(plan: ScanPlan) -> bool:
@@ -60,7 +64,7 @@ def _in_one_piece(operand: jax.Array, shape: Shape, axis: int) -> jax.Array:
     return jnp.broadcast_to(operand, lengths)
 
 
-def _call_kernels(o: Operands, plan: ScanPlan) -> list[jax.Array]:
+def _call_kernels(o: Operands, plan: ScanPlan, sums_shape: Shape | None = None) -> list[jax.Array]:
     shape, plan = o.x.shape, plan.taking(o)
     result = jax.ShapeDtypeStruct(shape, plan.dtype)
     scratch = jax.ShapeDtypeStruct((scratch_bytes(shape, plan),), np.uint8)
@@ -69,8 +73,7 @@ def _call_kernels(o: Operands, plan: ScanPlan) -> list[jax.Array]:
         return [jax.ffi.ffi_call(SUM_TARGET, (result, scratch))(o.x, **options)[0]]
     options |= {"initial": o.initial is not None, "reset": o.reset is not None}
     results = [result] * (1 + (plan.operator == "linear_gradient"))
-    if plan.operator == "linear_gradient_sums":
-        sums_shape = _with_rows(shape, plan.axis, _tile_edges(shape, plan) + 1)
+    if sums_shape:
         results.append(jax.ShapeDtypeStruct(sums_shape, wide_dtype(plan.dtype)))
     call = jax.ffi.ffi_call(TARGET, [scratch, *results])
     operands = (_in_one_piece(x, shape, plan.axis) for x in o.given().values())
@@ -103,13 +106,45 @@ def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
     return y.astype(dtype)
 
 
+def _shared_axes(o: Operands, axis: int) -> int:
+    """The first of the last axes, along all of which the gate is broadcast."""
+    return 1 + max(a for a, length in enumerate(o.gate.shape) if length != 1 or a == axis)
+
+
+def _bundle(o: Operands, axis: int) -> int:
+    shared = o.x.shape[_shared_axes(o, axis) :]
+    columns = math.prod(n for n in shared if not jax.export.is_symbolic_dim(n))
+    return math.gcd(columns, MAX_BUNDLE_BYTES // o.x.dtype.itemsize)
+
+
+def _gradient_by_bundles(o: Operands, plan: ScanPlan) -> tuple[jax.Array, jax.Array]:
+    shape, bundle, shared = o.x.shape, _bundle(o, plan.axis), _shared_axes(o, plan.axis)
+    sums_shape = (*shape[: plan.axis + 1], math.prod(shape[plan.axis + 1 :]) // bundle)
+    bundles = plan.of("linear_gradient_bundles")
+    in_b, sums = _call_kernels(o._replace(initial=None), bundles, sums_shape)
+    sums = sums.reshape(*shape[:shared], -1, *o.gate.shape[shared + 1 :])
+    in_a = derivatives.summed_to(o.gate.shape, sums)
+    if o.initial is None:
+        return in_b, in_a
+    forward = plan.transpose()
+    terms = first_row(in_b, forward).astype(in_a.dtype) * o.initial
+    first = derivatives.summed_to(_with_rows(o.gate.shape, plan.axis, 1), terms)
+    return in_b, jnp.where(is_first(in_a, forward), first, in_a)
+
+
 def _linear_gradient(o: Operands, plan: ScanPlan) -> tuple[jax.Array, jax.Array]:
-    is_whole = (o.gate.shape, o.gate.dtype) == (o.x.shape, o.x.dtype)
-    if not _has_kernels(plan.dtype) or not (is_whole or o.gate.shape[plan.axis] == 1):
-        return derivatives.linear_gradient(Steps(_scan), o, plan)
-    o = _without_reset_initial(o, plan.transpose())
-    in_b, in_a = _call_kernels(o, plan if is_whole else plan.of("linear_gradient_sums"))
-    return in_b, derivatives.summed_to(o.gate.shape, in_a)
+    if _has_kernels(plan.dtype):
+        taken = _without_reset_initial(o, plan.transpose())
+        if (o.gate.shape, o.gate.dtype) == (o.x.shape, o.x.dtype):
+            in_b, in_a = _call_kernels(taken, plan)
+            return in_b, in_a
+        if o.gate.shape[plan.axis] == 1:
+            sums_shape = _with_rows(o.x.shape, plan.axis, _tile_edges(o.x.shape, plan) + 1)
+            in_b, sums = _call_kernels(taken, plan.of("linear_gradient_sums"), sums_shape)
+            return in_b, derivatives.summed_to(o.gate.shape, sums)
+        if _bundle(o, plan.axis) >= FEWEST_BUNDLED_COLUMNS:
+            return _gradient_by_bundles(taken, plan)
+    return derivatives.linear_gradient(Steps(_scan), o, plan)
 
 
 def scan(*arguments: Any) -> Results:

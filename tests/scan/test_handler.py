@@ -10,6 +10,7 @@ SHAPE = (2, 3, 2, 600, 64)
 X = np.ones(SHAPE, np.float32)
 ROW = X[:, :, :, :1]
 SUMS = {"operator": "linear_gradient_sums"}
+BUNDLES = {"operator": "linear_gradient_bundles", "sums": X[..., :2]}
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,12 @@ SUMS = {"operator": "linear_gradient_sums"}
         ([X, ROW, X], SUMS | {"sums": X[:1]}, "the result's lines"),
         ([X, ROW, X], SUMS | {"sums": X[0, 0]}, "the result's lines"),
         ([X, ROW, X], SUMS | {"sums": X.astype("f2")}, "32 bits or more"),
+        ([X, X, X], BUNDLES | {"sums": X[..., :1]}, "whole bundles"),
+        ([X, X, X], BUNDLES | {"sums": X[..., :3]}, "whole bundles"),
+        ([X, X, X], BUNDLES | {"sums": X[:1, ..., :2]}, "whole bundles"),
+        ([X, X, X], BUNDLES | {"sums": X[..., :2].astype("f2")}, "32 bits or more"),
+        ([X, X, ROW], BUNDLES, "columns of `h`"),
+        ([X, X, X, ROW], BUNDLES | {"initial": True}, "must be one row"),
         ([X, X], {"scratch": 100}, "scratch is too small"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_broadcast_gate_is_never_made_whole(kernels, gate_shape):
     assert program.memory_analysis().temp_size_in_bytes < b.nbytes / 10
 
 
-@pytest.mark.parametrize("gate_shape", [(8, 512, 64), (), (64,), (8, 1, 1)], ids=str)
+@pytest.mark.parametrize("gate_shape", [(8, 512, 64), (), (64,), (8, 1, 1), (8, 512, 1)], ids=str)
 def test_the_gradient_is_one_kernel_and_no_other_pass(kernels, gate_shape):
     def pull_back(a, b, cotangent):
         h, function = jax.vjp(lambda a, b: jaxops.linear_scan(a, b, 1, backend="cuda"), a, b)

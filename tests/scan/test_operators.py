@@ -94,12 +94,37 @@ def test_tile_edges_of_the_gradient_in_a_factor_for_each_line(kernels, number, d
             check_linear(kernels, a, b, 1, reverse=turn % 2 == 1, **arrays)
 
 
+# [lines, length, heads, the columns of a head]
+HEADS = [
+    (2, 531, 5, 64),
+    (1, 300, 77, 4),
+    (700, 7, 3, 8),
+    (1, 2, 300, 96),
+    (3, 2200, 1, 12),
+    (3, 50, 2, 16),
+]
+
+
+@pytest.mark.parametrize(("number", "dtype"), list(enumerate([*FLOATS, *COMPLEXES])))
+def test_tile_edges_of_the_gradient_in_a_factor_for_each_head(kernels, number, dtype):
+    with kernels.together():
+        for turn, shape in enumerate(HEADS, number):
+            if kernels.emulated and turn % 2:
+                continue
+            a, b = signs((*shape[:3], 1), dtype), small_numbers(shape, dtype)
+            arrays = {"reset": resets(shape, min(shape[1], 40))}
+            if turn % 3:
+                arrays["initial"] = small_numbers(b[:, 0].shape, dtype, seed=5)
+            check_linear(kernels, a, b, 1, reverse=turn % 4 > 1, **arrays)
+
+
 BROADCASTS = [
     ((6, 20_000), 1, [(1, 1), (6, 1), (1, 20_000)]),
     ((900, 5, 30), 2, [(1, 1, 1), (1, 5, 1), (900, 1, 30), (1, 1, 30)]),
     ((2, 600, 6, 33), 1, [(1, 1, 6, 33), (2, 600, 1, 1), (2, 600, 6, 1), (1, 600, 1, 33)]),
     ((3, 4, 50, 3, 70), 3, [(3, 1, 50, 1, 70), (1, 4, 1, 3, 1)]),
     ((3, 4, 9000), 1, [(1, 1, 9000), (3, 4, 1)]),
+    ((2, 300, 3, 5, 2, 6), 1, [(1, 300, 1, 5, 1, 1), (2, 300, 1, 1, 1, 1)]),
 ]
 
 
@@ -145,4 +170,5 @@ def test_emulated_cases_reach_every_kernel(emulated):
         launch(scan, x, x)
         launch(jax.vjp(scan, x, x)[1], x)
         launch(jax.vjp(scan, x[:1], x)[1], x)
+        launch(jax.vjp(scan, x[:, None], rows := np.ones((2, 4), x.dtype))[1], rows)
     assert launched == emulator.kernel_templates("scan")

@@ -24,6 +24,8 @@ struct Defaults {
   static constexpr bool kTakesInitial = false;
   // Whether results(before, row) leaves a term after the results, to be summed along each line.
   static constexpr bool kSumsLines = false;
+  // Whether the result times the last input is summed across each bundle of columns.
+  static constexpr bool kSumsBundles = false;
 
   __device__ explicit Defaults(const Problem&) {}
 };
@@ -176,6 +178,14 @@ struct LinearGradientSums : LinearGradient<T> {
   static constexpr bool kSumsLines = true;
 };
 
+// And for an `a` that neighbouring columns share.
+template <class T>
+struct LinearGradientBundles : LinearGradient<T> {
+  using LinearGradient<T>::LinearGradient;
+  static constexpr int kResults = 1;
+  static constexpr bool kTakesInitial = false, kSumsBundles = true;
+};
+
 template <template <class> class Op, int kKinds, class Visit>
 void with_types(Element element, Visit visit) {
   with_element<kKinds>(element,
@@ -197,6 +207,8 @@ void with_operator(std::string_view name, Element element, Visit visit) {
   if (name == "linear_gradient") with_types<LinearGradient, kFloats | kComplexes>(element, visit);
   if (name == "linear_gradient_sums")
     with_types<LinearGradientSums, kFloats | kComplexes>(element, visit);
+  if (name == "linear_gradient_bundles")
+    with_types<LinearGradientBundles, kFloats | kComplexes>(element, visit);
 }
 
 }  // namespace jaxops::scan

@@ -61,13 +61,13 @@ int run_rows(const Problem& p, int run, int width) {
   return run + 4 / std::gcd(width * input_bytes(p), 4);
 }
 
-// Cuts the rows into strips of at most `widest` columns, or two sectors.
+// Cuts the rows into strips of at most `widest` columns, two sectors, or one bundle.
 void cut_strips(TilePlan& plan, int widest) {
   const Problem& p = plan.problem;
   const int sector = kSectorBytes / p.element_bytes;
   const int alignment = std::gcd<int64_t>(p.inner, kLineBytes / p.element_bytes);
   const int overlap = std::max(0, sector - alignment);
-  const int unit = alignment > widest ? sector : std::max(sector, alignment);
+  const int unit = std::max({sector, alignment > widest ? 1 : alignment, 1 << p.bundle_bits});
   const int64_t starts = p.inner - overlap;
   plan.spacing = round_up(even_part(starts, std::max(1, (widest - overlap) / unit) * unit), unit);
   plan.strips = FastDivisor(ceil_div(starts, plan.spacing));
@@ -175,9 +175,11 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
   int row_bytes = 0;
   for (int i = 0; i < p.operand_count(); ++i) {
     plan.staged[i] = staging_of(plan, i);
+    plan.gathers |= plan.staged[i].is_gathered;
     row_bytes += plan.staged[i].pitch;
   }
   plan.count_pitch = FastDivisor(plan.staged[0].pitch);
+  plan.row_bundles = FastDivisor(plan.width.value() >> p.bundle_bits);
   const int width = plan.width.value(), longest_run = run_rows(p, run, width);
   // A tree has under 8 / 7 of a span for each thread, and up to three more for each column.
   const int group_bytes = longest_run * row_bytes + width * p.op.span_bytes * 8 / 7;

@@ -30,7 +30,7 @@ struct TilePlan;
 struct Operator {
   void (*scan_tile)(TilePlan);
   int inputs, results;
-  bool sums_lines;
+  bool sums_lines, sums_bundles;
   int state_bytes, span_bytes, node_bytes;
 };
 
@@ -66,10 +66,12 @@ struct Problem {
   bool resets;
   const void* initial;  // Null, or [lines, inner] of the type that is summed in.
   void* results[kMaxResults];
-  // If the operator sums its lines: [lines, sum_rows, inner] of the type that is summed in. The
-  // rows of a line add up to its sum.
+  // Of the type that is summed in. If the operator sums its lines, [lines, sum_rows, inner], where
+  // the rows of a line add up to its sum. If it sums bundles, [lines, length, inner >>
+  // bundle_bits].
   void* sums;
   int64_t sum_rows;
+  int bundle_bits;  // A bundle is 2^bundle_bits neighbouring columns, of 128 bytes at most.
   void* scratch;
 
   constexpr int operand_count() const { return op.inputs + resets; }

@@ -62,9 +62,13 @@ class Run {
     for_each_row([&](Number* row, int i, Ends ends) {
       const State before = state;
       state = Op::combine(before, op_.read(row));
-      if constexpr (Op::kResults + Op::kSumsLines > 1) {
+      if constexpr (Op::kResults + Op::kSumsLines + Op::kSumsBundles > 1) {
         // The last input is read a row ahead, and a segment has none past its end.
-        if (ends.segment) row[kInputs - 1] = ends.before_initial ? initial() : 0;
+        if constexpr (Op::kSumsBundles) {
+          if (ends.segment) element<In>(kInputs - 1, i) = static_cast<In>(Number(0));
+        } else {
+          if (ends.segment) row[kInputs - 1] = ends.before_initial ? initial() : 0;
+        }
         op_.results(before, row);
         if constexpr (Op::kSumsLines) sums.add(row[Op::kResults], ends.line);
       } else {

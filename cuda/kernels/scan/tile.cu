@@ -1,5 +1,6 @@
 // A block stages a tile in shared memory; each thread reduces a run of rows in one column; the
 // block scans those spans and looks back; each thread scans its run.
+#include "kernels/scan/bundle_sums.cuh"
 #include "kernels/scan/look_back.cuh"
 #include "kernels/scan/operators.cuh"
 #include "kernels/scan/run.cuh"
@@ -74,6 +75,7 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(typename Op::State) ==
     if constexpr (Op::kSumsLines) {
       if (plan.has_carries()) sums.join_runs();
     }
+    if constexpr (Op::kSumsBundles) store_bundle_sums<Op>(plan, tile);
   } else {
     T* const before_runs = reinterpret_cast<T*>(shared_memory() + plan.tree_start);
     before_runs[threadIdx.x] = carry;
@@ -86,9 +88,9 @@ std::optional<Operator> find_operator(std::string_view name, Element element) {
   std::optional<Operator> found;
   with_operator(name, element, [&](auto type) {
     using Op = typename decltype(type)::type;
-    found = {
-        scan_tile<Op>,    Op::kInputs,     Op::kResults, Op::kSumsLines, sizeof(typename Op::State),
-        sizeof(Span<Op>), sizeof(Node<Op>)};
+    found = {scan_tile<Op>,    Op::kInputs,      Op::kResults,
+             Op::kSumsLines,   Op::kSumsBundles, sizeof(typename Op::State),
+             sizeof(Span<Op>), sizeof(Node<Op>)};
   });
   return found;
 }
