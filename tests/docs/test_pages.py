@@ -94,5 +94,11 @@ def test_links_and_paths_lead_somewhere(page):
         assert (ROOT / name).exists() or name == "jaxops/_resize/like_scipy.py", name
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_each_heading_stands_between_empty_lines(page):
+    """Otherwise it can end up in the table before it."""
+    assert not re.findall(r"(?m).\n#+ .*|^#+ .*\n.", prose(ROOT / page))
+
+
 def test_the_readme_lists_every_page():
     assert sorted(re.findall(r"^\| \[.+\]\((.+)\)", prose(ROOT / "README.md"), re.M)) == PAGES[1:]
