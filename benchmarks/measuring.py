@@ -1,12 +1,15 @@
 """Times each workload's contenders on the GPU, and prints and saves the rows as they come."""
 
+import hashlib
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
 import torch
 
+import jaxops
 from benchmarks import workloads
 from benchmarks.contenders import Field
 from benchmarks.figures import DIRECTIONS, OURS, Row, contenders_in, mean_and_lowest, share
@@ -24,14 +27,24 @@ def entries_of(sections: Sequence[str], only: str = "") -> list[Entry]:
     return [(s, w) for s in sections for w in workloads.load(s) if only in w.name]
 
 
+def _fingerprint() -> str:
+    """Of this one GPU, and of the code that is timed."""
+    digest = hashlib.sha256(str(torch.cuda.get_device_properties().uuid).encode())
+    for folder in jaxops.__path__:
+        for path in sorted(Path(folder).rglob("*")):
+            if path.suffix in (".py", ".so"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
 def setup() -> dict[str, str]:
-    card = torch.cuda.get_device_name()
-    return {"card": card, "jax": jax.__version__, "torch": str(torch.__version__)}
+    versions = {"jax": jax.__version__, "torch": str(torch.__version__)}
+    return {"card": torch.cuda.get_device_name(), **versions, "gpu_and_code": _fingerprint()}
 
 
 def new_figures() -> dict[str, Any]:
     speed = round(copy_bytes_per_microsecond() / 1e6, 3)
-    return setup() | {"copy_tb_per_s": speed, "runs": 1, "sections": {}}
+    return setup() | {"copy_tb_per_s": speed, "sections": {}}
 
 
 def _repeats_its_bits(call: Call) -> bool:

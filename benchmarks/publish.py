@@ -20,7 +20,10 @@ def keep_compilations() -> None:
 
 
 def unfinished(path: Path) -> tuple[dict, list[measuring.Entry]]:
-    """The figures of a run that was stopped, and the workloads that it lacks."""
+    """The figures of a run that was stopped, and the workloads that it lacks.
+
+    Only the same GPU and the same code can go on with it.
+    """
     if not path.exists():
         raise SystemExit(f"There is no {path} to resume. Leave out --resume.")
     measured = figures.read(path)
@@ -31,7 +34,7 @@ def unfinished(path: Path) -> tuple[dict, list[measuring.Entry]]:
     entries = [
         (s, w) for s, w in measuring.entries_of(workloads.PUBLISHED) if (s, w.name) not in done
     ]
-    return measured | {"runs": measured["runs"] + 1}, entries
+    return measured, entries
 
 
 def main() -> None:

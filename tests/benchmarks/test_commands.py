@@ -1,6 +1,7 @@
 """The GPU benchmarks, on the CPU with a clock that always reads the same."""
 
 import sys
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -58,6 +59,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(operands, "DEVICE", "cpu")
     monkeypatch.setattr(measuring, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "no card")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(uuid=1))
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     monkeypatch.setattr(torch_functions, "_compiled", lambda function: function)
     monkeypatch.setattr(torch_functions, "fill_compile_cache", lambda workloads: None)
@@ -83,11 +85,10 @@ def test_a_stopped_run_resumes_and_a_peer_may_fail(tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             run(publish, *arguments)
     stopped = figures.read(path)
-    assert (stopped["runs"], list(stopped["sections"])) == (1, ["resize", "cumsum"])
+    assert list(stopped["sections"]) == ["resize", "cumsum"]
 
     run(publish, *arguments, "--resume")
     measured = figures.read(path)
-    assert measured["runs"] == 2
     assert [len(rows) for rows in measured["sections"].values()] == [2, 1, 2, 2, 1, 1, 2, 1]
     (row,) = measured["sections"]["cumsum"]
     assert list(row["results"]) == ["jaxops", "jax.lax.cumsum", "torch"]
@@ -96,6 +97,9 @@ def test_a_stopped_run_resumes_and_a_peer_may_fail(tmp_path, monkeypatch):
     for row in measured["sections"]["as_strided"]:
         assert list(row["results"]) == ["jaxops", "jnp", "torch", "torch.compile"]
 
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(uuid=2))
+    with pytest.raises(SystemExit, match="has gpu_and_code"):
+        run(publish, *arguments, "--resume")
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "another card")
     with pytest.raises(SystemExit, match="has card no card, not another card"):
         run(publish, *arguments, "--resume")
