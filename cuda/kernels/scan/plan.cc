@@ -175,7 +175,6 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
   int row_bytes = 0;
   for (int i = 0; i < p.operand_count(); ++i) {
     plan.staged[i] = staging_of(plan, i);
-    plan.gathers |= plan.staged[i].is_gathered;
     row_bytes += plan.staged[i].pitch;
   }
   plan.count_pitch = FastDivisor(plan.staged[0].pitch);

@@ -56,7 +56,6 @@ struct TilePlan {
   int spacing;
   bool leaves_sectors;  // If the results do not start on sectors, both strips write them.
   Staging staged[kMaxInputs + 1];
-  bool gathers;  // Any of them.
   RowCopy stores;
   FastDivisor count_pitch;  // The first pitch, for counts.cuh.
   FastDivisor row_bundles;  // In `width`, for bundle_sums.cuh.

@@ -126,23 +126,21 @@ __device__ inline void gather(const TilePlan& plan, const Tile& tile, int index)
   }
 }
 
-// Starts the copies, and gathers the other operands while those are under way.
+// Starts the copies.
 __device__ inline void load_operands(const TilePlan& plan, const Tile& tile) {
   const Problem& p = plan.problem;
 #pragma unroll 1
   for (int i = 0; i < p.operand_count(); ++i) {
     const Operand& operand = p.operands[i];
     const Staging& staged = plan.staged[i];
-    if (staged.is_gathered) continue;
-    load_rows(tile.copy(plan, staged.copy, operand.element_bytes),
-              StridedRows{staged.row_stride, staged.pitch}, tile.sources[i],
-              shared_address(tile.corners[i]),
-              {static_cast<const char*>(operand.data), staged.end});
-  }
-  if (!plan.gathers) return;
-#pragma unroll 1
-  for (int i = 0; i < p.operand_count(); ++i) {
-    if (plan.staged[i].is_gathered) gather(plan, tile, i);
+    if (staged.is_gathered) {
+      gather(plan, tile, i);
+    } else {
+      load_rows(tile.copy(plan, staged.copy, operand.element_bytes),
+                StridedRows{staged.row_stride, staged.pitch}, tile.sources[i],
+                shared_address(tile.corners[i]),
+                {static_cast<const char*>(operand.data), staged.end});
+    }
   }
 }
 
