@@ -39,10 +39,14 @@ __device__ inline void resize_tile(const LongAxisPlan& plan, const Tile& tile) {
   sum_points(std::integral_constant<int, 1>{});
 }
 
-// One kernel serves all filters and directions, which share most of its code. Left alone, the
-// compiler saves registers on float32 that shared memory leaves unused, which costs up to 4 points.
+// Zero leaves it to the compiler. On float32, that saves registers for more blocks than shared
+// memory has room for, which costs up to 4 points.
 template <class T>
-__global__ void __launch_bounds__(kThreads, sizeof(T) == 4)
+constexpr int kFewestBlocks = sizeof(T) == 4 ? 1 : 0;
+
+// One kernel serves all filters and directions, which share most of its code.
+template <class T>
+__global__ void __launch_bounds__(kThreads, kFewestBlocks<T>)
     long_axis(const __grid_constant__ LongAxisPlan plan) {
   const int block = static_cast<int>(blockIdx.x) - plan.edge_blocks;
   if (block < 0) return resize_edge<T>(plan);
