@@ -65,9 +65,8 @@ def mean_cell(rows: list[Row], direction: str, name: str, form: str = "{} ({})")
 
 def setup() -> str:
     peers = load("peers")
-    runs = "a single run" if peers["runs"] == 1 else f"{peers['runs']} runs"
     return (
-        f"The table and the plot are from {runs} on an {peers['card']}, whose copy moved\n"
+        f"The table and the plot are from one run on an {peers['card']}, whose copy moved\n"
         f"{peers['copy_tb_per_s']:.2f} TB/s, with JAX {peers['jax']} and PyTorch {peers['torch']}."
     )
 
