@@ -40,9 +40,12 @@ def custom_calls(lowered):
 
 
 def compiled_pallas_calls(lowered):
+    return _pallas_calls_in(lowered.as_text())
+
+
+def _pallas_calls_in(text):
     """Their number. All must be in the dialect that this JAX and its devices call for."""
-    lines = lowered.as_text().splitlines()
-    calls = [x for x in lines if {MOSAIC_TARGET, TRITON_TARGET} & set(targets_in(x))]
+    calls = [x for x in text.splitlines() if {MOSAIC_TARGET, TRITON_TARGET} & set(targets_in(x))]
     for call in calls:
         assert targets_in(call) == [pallas_target()] or "jaxops_pallas_copy_ragged" in call
     return len(calls)
@@ -57,7 +60,7 @@ def kernels_in(lowered):
     """Which of "cuda", "pallas" and "interpreted" a program holds."""
     text = lowered.as_text(debug_info=True)
     found = {"cuda"} if "custom_call @jaxops_" in text else set()
-    if compiled_pallas_calls(lowered):
+    if _pallas_calls_in(text):
         found.add("pallas")
     elif "jaxops_pallas_" in text:  # An interpreted kernel leaves only its name.
         found.add("interpreted")

@@ -124,9 +124,7 @@ void pause_polling() {
 
 char* shared_memory() { return shared.data(); }
 
-void require_aligned(const void* address, int alignment) {
-  faulted |= reinterpret_cast<uintptr_t>(address) % alignment != 0;
-}
+void fault() { faulted = true; }
 
 void queue_copy(void* target, const void* source, int bytes, int alignment) {
   require_aligned(target, alignment);

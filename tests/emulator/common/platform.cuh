@@ -35,7 +35,11 @@ void commit_copies();
 void pause_polling();
 void finish_copies(int pending);
 cudaError_t emulate(const void* kernel, const LaunchShape& shape, std::function<void()> thread);
-void require_aligned(const void* address, int alignment);
+void fault();
+
+inline void require_aligned(const void* address, int alignment) {
+  if (reinterpret_cast<uintptr_t>(address) & (alignment - 1)) fault();
+}
 
 constexpr DeviceLimits kH100{132, 227 * 1024};
 extern bool has_ampere_instructions;  // Asynchronous copies, and products of TF32.
