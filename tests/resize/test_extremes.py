@@ -20,7 +20,9 @@ def crop(start, end):
     return Onnx(coordinate_transformation_mode="tf_crop_and_resize", roi=(start, end))
 
 
-def peak_bytes(action):
+def peak_bytes(run, action):
+    # A back end's first use imports tens of megabytes.
+    run.forward(np.ones(4, np.float32), 8, "linear")
     tracemalloc.start()
     try:
         action()
@@ -62,7 +64,7 @@ def test_a_band_weighed_in_pieces_has_the_same_weights(preset, monkeypatch):
 def test_lowering_one_wide_row_takes_a_few_times_its_memory(request, backend):
     run, x = request.getfixturevalue(backend), jax.ShapeDtypeStruct((200_000,), np.float32)
     function = jax.jit(lambda x: run.resize(x, 1, "lanczos3", antialias=True))
-    assert peak_bytes(lambda: function.lower(x)) < 64 * x.size
+    assert peak_bytes(run, lambda: function.lower(x)) < 64 * x.size
 
 
 def test_a_table_that_cannot_fit_is_refused_unbuilt(run):
@@ -78,13 +80,13 @@ def test_a_table_that_cannot_fit_is_refused_unbuilt(run):
             with pytest.raises(ValueError, match="needs tables of at least"):
                 jax.jit(functools.partial(run.resize, **options)).lower(x)
 
-    assert peak_bytes(lower) < 2**24
+    assert peak_bytes(run, lower) < 2**24
 
 
 def test_the_gradient_of_a_small_crop_is_not_quadratic(run):
     pullback = run.pullback((10_000,), "float64", 10_000, "cubic", like=crop(0.5, 0.5003))
     cotangent, results = random(10_000), []
-    assert peak_bytes(lambda: results.append(run(pullback, cotangent))) < 2**24
+    assert peak_bytes(run, lambda: results.append(run(pullback, cotangent))) < 2**24
     (gradient,) = results
     assert 4 <= np.count_nonzero(gradient[4990:5010]) == np.count_nonzero(gradient) <= 8
     np.testing.assert_allclose(gradient.sum(), cotangent.sum())
