@@ -106,19 +106,19 @@ def _scan(o: Operands, plan: ScanPlan) -> jax.Array:
     return y.astype(dtype)
 
 
-def _shared_axes(o: Operands, axis: int) -> int:
+def _first_shared_axis(o: Operands, axis: int) -> int:
     """The first of the last axes, along all of which the gate is broadcast."""
     return 1 + max(a for a, length in enumerate(o.gate.shape) if length != 1 or a == axis)
 
 
 def _bundle(o: Operands, axis: int) -> int:
-    shared = o.x.shape[_shared_axes(o, axis) :]
+    shared = o.x.shape[_first_shared_axis(o, axis) :]
     columns = math.prod(n for n in shared if not jax.export.is_symbolic_dim(n))
     return math.gcd(columns, MAX_BUNDLE_BYTES // o.x.dtype.itemsize)
 
 
 def _gradient_by_bundles(o: Operands, plan: ScanPlan) -> tuple[jax.Array, jax.Array]:
-    shape, bundle, shared = o.x.shape, _bundle(o, plan.axis), _shared_axes(o, plan.axis)
+    shape, bundle, shared = o.x.shape, _bundle(o, plan.axis), _first_shared_axis(o, plan.axis)
     sums_shape = (*shape[: plan.axis + 1], math.prod(shape[plan.axis + 1 :]) // bundle)
     bundles = plan.of("linear_gradient_bundles")
     in_b, sums = _call_kernels(o._replace(initial=None), bundles, sums_shape)
