@@ -19,9 +19,9 @@ def unused_operand(dtype: DTypeLike) -> jax.Array:
     return jnp.zeros(0, dtype)
 
 
-def table_operand(table: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+def table_operand(*parts: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Flat, with a last -1: XLA would rebuild a constant or a ramp with a kernel of its own."""
-    return np.concatenate([table.ravel(), [-1]]).astype(dtype)
+    return np.concatenate([*(part.ravel() for part in parts), [-1]], dtype=dtype)
 
 
 @partial(jax.jit, static_argnums=(1, 2))

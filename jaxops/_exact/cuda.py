@@ -29,8 +29,8 @@ def resize(x: jax.Array, plan: ExactPlan) -> jax.Array:
     call = jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct(plan.output_shape(x.shape), dtype))
     result: jax.Array = call(
         x,
-        table_operand(np.concatenate([*starts, down.sources[read]]), np.int32),
-        table_operand(weights, weights.dtype),
+        table_operand(*starts, down.sources[read], dtype=np.int32),
+        table_operand(weights, dtype=weights.dtype),
         axis=np.int64(plan.axis),
         rows=np.int64(len(read)),
         widths=np.array([each.table.width for each in passes], np.int64),

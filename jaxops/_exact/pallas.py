@@ -55,7 +55,7 @@ def _run_pass(
 
     tables = each.table.starts.astype(np.int32), stored_weights(plan, each)
     launch = Launch("resize_exact", kernel, rows.tiles * columns.tiles, WARPS, shape, dtype)
-    return launch(x, *(table_operand(table, table.dtype) for table in tables))
+    return launch(x, *(table_operand(table, dtype=table.dtype) for table in tables))
 
 
 def _resize(x: jax.Array, plan: ExactPlan) -> jax.Array:

@@ -54,7 +54,7 @@ def operands_of(plan: ResizePlan, dtype: np.dtype, *, nearest: bool) -> tuple[An
     axes = stored_axes(plan, nearest=nearest)
     require_room_for(axes)
     tables = [axis.table() for axis in axes]
-    starts = table_operand(np.concatenate([table.starts for table in tables]), np.int32)
+    starts = table_operand(*(table.starts for table in tables), dtype=np.int32)
     if nearest:
         return starts, unused_operand(np.float32)
     return starts, _grouped_weights(tables, np.finfo(sum_dtype(dtype)).dtype)

@@ -208,11 +208,11 @@ def run_pass(
 ) -> jax.Array:
     tables = []
     for bands in (d.bands for d in layout.dimensions if d.bands):
-        tables.append(table_operand(bands.starts, np.int32))
+        tables.append(table_operand(bands.starts, dtype=np.int32))
         if not bits:
             spare = -bands.window % LOOPED_TAPS if bands.window > UNROLLED_TAPS else 0
             padding = (0, spare), (0, 0), (0, _pitch(bands) - len(bands.starts))
-            tables.append(table_operand(np.pad(bands.weights, padding), sum_dtype(x.dtype)))
+            tables.append(table_operand(np.pad(bands.weights, padding), dtype=sum_dtype(x.dtype)))
     blocks = math.prod(span.tiles for span in layout.spans)
     kernel = partial(_kernel, layout, bits)
     name = "resize_" + ("nearest" if bits else "blend")
