@@ -49,7 +49,7 @@ __device__ inline void store_counts(const TilePlan& plan, const Tile& tile, cons
     return counts;
   };
 
-  const RowCopy copy = tile.copy(plan, plan.stores, kBytes);
+  const RowCopy copy = tile.copy(plan, 0, plan.stores, kBytes);
   const Neighbours neighbours = tile.neighbours;
   const int turn = copy.row_threads.value() * N, columns = copy.row_bytes / kBytes;
   char* const output = static_cast<char*>(p.results[0]) + tile.origin;

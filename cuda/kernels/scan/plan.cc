@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 namespace jaxops::scan {
 namespace {
@@ -25,18 +26,14 @@ bool is_on(const void* address, int bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
 
-// An operand that is broadcast over the lines or along them is cheap to stage only within one line,
-// and so is an initial state. That is worth a smaller tile, down to a point.
+// An operand that is broadcast over the lines is cheap to stage only within one line, and so is an
+// initial state. That is worth a smaller tile, down to a point.
 bool keeps_lines_apart(const Problem& p) {
-  const auto depends_on_line = [&](const Operand& operand) {
-    return operand.length == p.length ? operand.lines.count < p.lines : operand.lines.count > 1;
+  const auto repeats_lines = [&](const Operand& operand) {
+    return operand.length == p.length && operand.lines.count < p.lines;
   };
   return p.length * p.inner * p.element_bytes >= 4096 &&
-         (p.initial || std::any_of(p.operands, p.operands + p.operand_count(), depends_on_line));
-}
-
-bool has_one_row(const Problem& p, const Operand& operand) {
-  return operand.length < p.length && (operand.lines.count == 1 || keeps_lines_apart(p));
+         (p.initial || std::any_of(p.operands, p.operands + p.operand_count(), repeats_lines));
 }
 
 // Enough rows to go once round the banks, unless other runs fill shared memory better.
@@ -86,12 +83,12 @@ int pitch_of(const TilePlan& plan, int element_bytes) {
                           width * element_bytes + kVectorBytes - std::gcd(edges, kVectorBytes));
 }
 
-// A tile of whole rows is one run of memory, which the kernel copies as one row.
-RowCopy copy_of(const TilePlan& plan, int element_bytes) {
+// The kernel copies one run of memory as one row.
+RowCopy copy_of(const TilePlan& plan, const Staging& staged, int rows, int element_bytes) {
   const int threads = plan.launch.threads;
-  if (plan.strips.value() == 1) return {1, 0, FastDivisor(threads), false};
+  if (staged.is_one_run) return {1, 0, FastDivisor(threads), false};
   // Narrow types have few instructions to spare for finding their rows.
-  return plan_row_copy(plan.rows, plan.width.value() * element_bytes,
+  return plan_row_copy(rows, plan.width.value() * element_bytes,
                        plan.problem.inner * element_bytes | plan.spacing * element_bytes, threads,
                        plan.problem.counts() || element_bytes < 4 ? 8 : kWarp);
 }
@@ -109,42 +106,54 @@ Staging staging_of(const TilePlan& plan, int index) {
   const int sharing =
       operand.inner.count == 1 ? width : std::gcd<int64_t>(operand.inner.repeats, plan.spacing);
   const int columns = ceil_div(width, sharing);
-  const int pitch =
-      sharing > 1 ? columns * operand.element_bytes : pitch_of(plan, operand.element_bytes);
   Staging staged{};
-  staged.pitch = has_one_row(p, operand) ? 0 : pitch;
-  staged.step = p.reverse ? -staged.pitch : staged.pitch;
+  staged.pitch =
+      sharing > 1 ? columns * operand.element_bytes : pitch_of(plan, operand.element_bytes);
+  staged.length = FastDivisor(std::min<int64_t>(operand.length, 1 << 30));
+  staged.is_one_run = columns == operand.inner.count && (columns == 1 || plan.strips.value() == 1);
   staged.sharing = FastDivisor(sharing);
   staged.element_bytes = FastDivisor(operand.element_bytes);
   staged.row_words = FastDivisor(columns * ceil_div(operand.element_bytes, 4));
-  staged.row_stride = operand.length < p.length ? 0 : operand.inner.count * operand.element_bytes;
-  staged.line_stride = operand.length * operand.inner.count * operand.element_bytes;
+  staged.row_stride = operand.inner.count * operand.element_bytes;
+  staged.line_stride = operand.length * staged.row_stride;
   staged.lines = map_of(operand.lines, p.lines);
   staged.inner = map_of(operand.inner, p.inner);
   // A result overwrites its input, which is therefore staged with the result's alignment.
   const void* const result = index < p.op.results ? p.results[index] : nullptr;
   staged.skew = reinterpret_cast<uintptr_t>(result) % kVectorBytes;
-  staged.is_gathered = operand.inner.count < p.inner || operand.length < p.length ||
-                       !(staged.lines.is_identity || keeps_lines_apart(p)) ||
-                       !on_vectors(operand.data, result);
+  staged.is_gathered =
+      !(staged.is_one_run || staged.inner.is_identity) || !on_vectors(operand.data, result);
   staged.end = static_cast<const char*>(operand.data) + operand.lines.count * staged.line_stride;
   return staged;
+}
+
+// All that follows from the tile's rows. Returns the bytes that are staged.
+int stage_rows(const TilePlan& plan, const Operand& operand, Staging& staged) {
+  const Problem& p = plan.problem;
+  const bool is_per_line = operand.length < p.length;
+  staged.changes_line = plan.lines_per_tile > 1 && operand.lines.count > 1;
+  staged.is_gathered |= plan.lines_per_tile > 1 && !staged.lines.is_identity;
+  if (is_per_line && !staged.changes_line) {
+    staged.is_gathered = true;
+    return std::exchange(staged.pitch, 0);
+  }
+  (is_per_line ? staged.line_step : staged.step) = p.reverse ? -staged.pitch : staged.pitch;
+  const int rows = is_per_line ? plan.lines_per_tile : plan.rows;
+  staged.copy = copy_of(plan, staged, rows, operand.element_bytes);
+  staged.copy.row_bytes =
+      staged.is_one_run ? rows * staged.pitch : plan.width.value() * operand.element_bytes;
+  staged.row_prefetches =
+      FastDivisor(ceil_div(staged.copy.row_bytes, kLineBytes) + staged.copy.ragged);
+  return rows * staged.pitch;
 }
 
 void lay_out_shared_memory(TilePlan& plan) {
   const Problem& p = plan.problem;
   int used = kTileHeaderBytes;
   for (int i = 0; i < p.operand_count(); ++i) {
-    Staging& staged = plan.staged[i];
-    const int bytes = p.operands[i].element_bytes;
-    staged.start = used;
-    staged.copy = copy_of(plan, bytes);
-    const int run_bytes = (plan.strips.value() == 1 ? plan.rows : 1) * plan.width.value() * bytes;
-    staged.row_prefetches = FastDivisor(ceil_div(run_bytes, kLineBytes) + staged.copy.ragged);
-    staged.changes_line = plan.lines_per_tile > 1 && p.operands[i].lines.count > 1;
-    const int size =
-        std::max(plan.rows * staged.pitch, staged.row_words.value() * std::min(bytes, 4));
-    used += round_up(size + 2 * kVectorBytes, kLineBytes);
+    plan.staged[i].start = used;
+    const int bytes = stage_rows(plan, p.operands[i], plan.staged[i]);
+    used += round_up(bytes + 2 * kVectorBytes, kLineBytes);
   }
   int spans = 1;  // The total's.
   for (int level = plan.groups.value(); level > 1 || spans == 1;
@@ -172,20 +181,20 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
     cut_strips(plan, ragged ? size.ragged_strip : size.aligned_strip);
   }
 
-  int row_bytes = 0;
-  for (int i = 0; i < p.operand_count(); ++i) {
-    plan.staged[i] = staging_of(plan, i);
-    row_bytes += plan.staged[i].pitch;
-  }
-  plan.count_pitch = FastDivisor(plan.staged[0].pitch);
-  plan.row_bundles = FastDivisor(plan.width.value() >> p.bundle_bits);
   const int width = plan.width.value(), longest_run = run_rows(p, run, width);
   // A tree has under 8 / 7 of a span for each thread, and up to three more for each column.
-  const int group_bytes = longest_run * row_bytes + width * p.op.span_bytes * 8 / 7;
+  int group_bytes = width * p.op.span_bytes * 8 / 7;
   int spare = shared_bytes - kTileHeaderBytes - 3 * width * p.op.span_bytes;
-  for (int i = 0; i < p.operand_count(); ++i)
-    spare -= kLineBytes + 2 * kVectorBytes +
-             (plan.staged[i].pitch ? 0 : width * p.operands[i].element_bytes);
+  for (int i = 0; i < p.operand_count(); ++i) {
+    const Operand& operand = p.operands[i];
+    const int pitch = (plan.staged[i] = staging_of(plan, i)).pitch;
+    const bool is_per_line = operand.length < p.length;
+    spare -= kLineBytes + 2 * kVectorBytes + is_per_line * pitch;
+    if (!is_per_line || operand.lines.count > 1)
+      group_bytes += ceil_div(longest_run * pitch, is_per_line ? p.length : 1);
+  }
+  plan.count_pitch = FastDivisor(plan.staged[0].pitch);
+  plan.row_bundles = FastDivisor(width >> p.bundle_bits);
   const int fitting = std::min(size.threads / width, spare / group_bytes);
   const int capacity = std::max(fitting, fewest_groups) * longest_run;
   plan.tiles_per_line = ceil_div(p.length, capacity);
@@ -214,7 +223,7 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
 
   plan.launch.blocks = int64_t{plan.strips.value()} * plan.lines.value() * plan.tiles_per_line;
   plan.launch.threads = width > kMaxTileThreads ? kUsualThreads : round_up(groups * width, kWarp);
-  plan.stores = copy_of(plan, p.element_bytes);
+  plan.stores = copy_of(plan, plan.staged[0], plan.rows, p.element_bytes);
   lay_out_shared_memory(plan);
   return plan;
 }
@@ -293,8 +302,8 @@ TilePlan plan_tile(const Problem& p, bool roomy) {
 int prefetch_distance(const TilePlan& plan, const DeviceLimits& device) {
   int tile_bytes = 0;
   for (int i = 0; i < plan.problem.operand_count(); ++i) {
-    if (!plan.staged[i].is_gathered)
-      tile_bytes += plan.rows * plan.width.value() * plan.problem.operands[i].element_bytes;
+    const Staging& staged = plan.staged[i];
+    if (!staged.is_gathered) tile_bytes += staged.copy.rows * staged.copy.row_bytes;
   }
   const int tiles = tile_bytes ? device.multiprocessors * kPrefetchBytes / tile_bytes : 0;
   return tiles < plan.launch.blocks ? tiles : 0;

@@ -33,9 +33,12 @@ struct Staging {
   int skew;  // How far past a vector the array starts that the staged rows are aligned as.
   FastDivisor sharing;  // The neighbouring columns that read one staged element.
   int pitch;            // Zero where one row serves the whole tile.
-  int step;             // The pitch, in the direction of the scan.
-  bool is_gathered;     // Element by element. Otherwise its rows are copied in vectors.
-  bool changes_line;    // Its line changes within a tile.
+  // The pitch in the direction of the scan: after each row, or if a line has one row, at its end.
+  int step, line_step;
+  FastDivisor length;  // Of the operand's lines, but at most 2^30.
+  bool is_one_run;     // A tile has all its columns, so its rows adjoin.
+  bool is_gathered;    // Element by element. Otherwise its rows are copied in vectors.
+  bool changes_line;   // Its line changes within a tile.
   FastDivisor element_bytes, row_words;
   int64_t row_stride, line_stride;  // In the operand.
   RowCopy copy;

@@ -15,6 +15,9 @@ class Run {
   using State = typename Op::State;
   static constexpr int kInputs = Op::kInputs;
   static constexpr bool kCounts = !std::is_same_v<In, typename Op::Result>;
+  // Whether the second input may be broadcast, or come in the type that is computed in. It cannot
+  // where a result overwrites it.
+  static constexpr bool kHasFreeFactor = kInputs > 1 && Op::kResults == 1;
   // The rows whose loads go together, as registers allow.
   static constexpr int kBatch = sizeof(State) > 8 ? 2 : kInputs > 2 ? 4 : kLongestBatch;
 
@@ -24,17 +27,18 @@ class Run {
       : plan_(plan), op_(plan.problem), rows_(rows) {
     const Problem& p = plan.problem;
     const int row = p.reverse ? tile.rows - 1 - first_row : first_row;
+    const int line = plan.length.divide(max(row, 0)).quotient;
 #pragma unroll
     for (int k = 0; k < kInputs + kRestarts; ++k) {
       const Staging& staged = plan.staged[k];
       const int own = k < Op::kResults
                           ? column * sizeof(In)
                           : staged.sharing.divide(column).quotient * staged.element_bytes.value();
-      at_[k] = tile.corners[k] + row * staged.pitch + own;
+      at_[k] = tile.corners[k] + (steps_by_line(k) ? line : row) * staged.pitch + own;
     }
     to_line_end_ = tile.to_line_end - plan.length.divide(first_row).remainder;
     if constexpr (Op::kTakesInitial) {
-      line_ = tile.line + plan.length.divide(max(row, 0)).quotient;
+      line_ = tile.line + line;
       column_ = tile.first_column + column;
     }
   }
@@ -64,10 +68,9 @@ class Run {
       state = Op::combine(before, op_.read(row));
       if constexpr (Op::kResults + Op::kSumsLines + Op::kSumsBundles > 1) {
         // The last input is read a row ahead, and a segment has none past its end.
-        if constexpr (Op::kSumsBundles) {
-          if (ends.segment) element<In>(kInputs - 1, i) = static_cast<In>(Number(0));
-        } else {
-          if (ends.segment) row[kInputs - 1] = ends.before_initial ? initial() : 0;
+        if (ends.segment) {
+          row[kInputs - 1] = Op::kTakesInitial && ends.before_initial ? initial() : 0;
+          if constexpr (Op::kSumsBundles) element<In>(kInputs - 1, i) = static_cast<In>(Number(0));
         }
         op_.results(before, row);
         if constexpr (Op::kSumsLines) sums.add(row[Op::kResults], ends.line);
@@ -94,6 +97,10 @@ class Run {
 
   __device__ int step(int k) const { return plan_.staged[k].step; }
 
+  __device__ bool steps_by_line(int k) const {
+    return kRestarts && kHasFreeFactor && k == 1 && plan_.staged[k].line_step;
+  }
+
   template <class T>
   __device__ T& element(int k, int i) const {
     return *reinterpret_cast<T*>(shared_memory() + at_[k] + i * step(k));
@@ -116,24 +123,34 @@ class Run {
   // Calls visit(inputs, index in the batch, ends) for the next N rows.
   template <int N, class Visit>
   __device__ void batch(Visit visit) {
+    const unsigned line_ends = kRestarts && to_line_end_ < N ? plan_.line_ends << to_line_end_ : 0;
     Number rows[N][kInputs];
 #pragma unroll
     for (int k = 0; k < kInputs; ++k) {
+      int at[N];
+#pragma unroll
+      for (int i = 0; i < N; ++i) at[i] = at_[k] + i * step(k);
+      if (steps_by_line(k) && line_ends) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) {
+          at[i] = at_[k];
+          if (line_ends >> i & 1) at_[k] += plan_.staged[k].line_step;
+        }
+      }
       const auto read = [&](auto type) {
+        using T = typename decltype(type)::type;
 #pragma unroll
         for (int i = 0; i < N; ++i)
-          rows[i][k] = static_cast<Number>(element<typename decltype(type)::type>(k, i));
+          rows[i][k] = static_cast<Number>(*reinterpret_cast<T*>(shared_memory() + at[i]));
       };
-      // A second input that no result overwrites may come in the type that is computed in.
-      if (Op::kResults == 1 && k == 1 && plan_.problem.operands[k].element_bytes > sizeof(In)) {
+      if (kHasFreeFactor && k == 1 && plan_.problem.operands[k].element_bytes > sizeof(In)) {
         read(Type<Number>{});
       } else {
         read(Type<In>{});
       }
     }
-    unsigned line_ends = 0, ends = 0;
+    unsigned ends = line_ends;
     if constexpr (kRestarts) {
-      ends = line_ends = to_line_end_ < N ? plan_.line_ends << to_line_end_ : 0;
       to_line_end_ -= N == 1 ? 1 : plan_.length.divide(N).remainder;
       if (to_line_end_ < 0) to_line_end_ += plan_.length.value();
       if (plan_.problem.resets) {

@@ -19,12 +19,15 @@ struct Tile {
   // Each operand's first element: in its array, and as an offset into shared memory.
   const char* sources[kMaxInputs + 1];
   int corners[kMaxInputs + 1];
+  int staged_rows[kMaxInputs + 1];
 
-  // `planned`, cut to this tile.
-  __device__ RowCopy copy(const TilePlan& plan, RowCopy planned, int element_bytes) const {
-    const bool is_one_run = plan.strips.value() == 1;
-    planned.rows = is_one_run ? 1 : rows;
-    planned.row_bytes = (is_one_run ? rows : 1) * columns * element_bytes;
+  // `planned`, cut to this tile's part of an operand.
+  __device__ RowCopy copy(const TilePlan& plan, int index, RowCopy planned,
+                          int element_bytes) const {
+    const bool is_one_run = plan.staged[index].is_one_run;
+    const int whole_row = plan.problem.operands[index].inner.count;
+    planned.rows = is_one_run ? 1 : staged_rows[index];
+    planned.row_bytes = (is_one_run ? staged_rows[index] * whole_row : columns) * element_bytes;
     return planned;
   }
 };
@@ -52,7 +55,8 @@ __device__ inline void place_tiles(const TilePlan& plan, Tile* tiles) {
   const auto [index, line_group] = plan.lines.divide(rest);
   const int64_t line = int64_t{line_group} * plan.lines_per_tile;
   const int64_t passed = int64_t{index} * plan.rows;
-  const int64_t extent = min(p.lines - line, int64_t{plan.lines_per_tile}) * p.length;
+  const int lines = min(p.lines - line, int64_t{plan.lines_per_tile});
+  const int64_t extent = lines * p.length;
   const int rows = min(extent - passed, int64_t{plan.rows});
   const int64_t first_row = p.reverse ? extent - passed - rows : passed;
   const int64_t first_column = int64_t{strip} * plan.spacing;
@@ -61,8 +65,10 @@ __device__ inline void place_tiles(const TilePlan& plan, Tile* tiles) {
   Tile& tile = tiles[is_later];
   const Operand& operand = p.operands[i];
   const Staging& staged = plan.staged[i];
-  const int64_t in_line = (first_row + operand.shift) * p.inner + first_column;
-  const int64_t offset = staged.lines(line) * staged.line_stride + in_line * operand.element_bytes;
+  const int64_t offset = staged.lines(line) * staged.line_stride +
+                         (staged.step ? first_row + operand.shift : 0) * staged.row_stride +
+                         (staged.is_one_run ? 0 : first_column * operand.element_bytes);
+  tile.staged_rows[i] = staged.step ? rows : staged.line_step ? lines : 1;
   tile.sources[i] = static_cast<const char*>(operand.data) + offset;
   tile.corners[i] = staged.start + ((staged.skew + offset) & (kVectorBytes - 1));
   if (i > 0) return;
@@ -87,25 +93,26 @@ __device__ inline void gather(const TilePlan& plan, const Tile& tile, int index)
   const int corner = tile.corners[index], bytes = operand.element_bytes, word_bytes = min(bytes, 4);
   const int row_step = max(1, staged.row_words.divide(blockDim.x).quotient);
   const auto [first_row, first_word] = staged.row_words.divide(threadIdx.x);
-  const int rows = staged.pitch ? tile.rows : 1;
+  const int rows = tile.staged_rows[index];
   if (first_row >= min(row_step, rows)) return;
   // A shifted row stays within its line.
-  const int lowest = tile.first_row > 0 ? -1 : 0;
-  const int highest = min(plan.problem.length - 1 - tile.first_row, int64_t{INT32_MAX});
+  const int64_t rows_before = staged.step ? tile.first_row : 0;
+  const int lowest = rows_before > 0 ? -1 : 0;
+  const int highest = min(operand.length - 1 - rows_before, int64_t{INT32_MAX});
   const int row_bytes = (staged.sharing.divide(tile.columns - 1).quotient + 1) * bytes;
 #pragma unroll 1
   for (int at = first_word * word_bytes; at < row_bytes; at += blockDim.x * word_bytes) {
     const int64_t column = staged.inner(
         tile.first_column + staged.element_bytes.divide(at).quotient * staged.sharing.value());
     const char* source = static_cast<const char*>(operand.data) + column * bytes +
-                         (at & (bytes - 1)) + tile.first_row * staged.row_stride;
+                         (at & (bytes - 1)) + rows_before * staged.row_stride;
     if (!staged.changes_line) source += staged.lines(tile.line) * staged.line_stride;
 #pragma unroll 1
     for (int first = first_row; first < rows; first += kInFlight * row_step) {
       uint32_t words[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        const auto [lines_passed, row] = plan.length.divide(min(first + i * row_step, rows - 1));
+        const auto [lines_passed, row] = staged.length.divide(min(first + i * row_step, rows - 1));
         const char* word =
             source + max(lowest, min(row + operand.shift, highest)) * staged.row_stride;
         if (staged.changes_line)
@@ -136,7 +143,7 @@ __device__ inline void load_operands(const TilePlan& plan, const Tile& tile) {
     if (staged.is_gathered) {
       gather(plan, tile, i);
     } else {
-      load_rows(tile.copy(plan, staged.copy, operand.element_bytes),
+      load_rows(tile.copy(plan, i, staged.copy, operand.element_bytes),
                 StridedRows{staged.row_stride, staged.pitch}, tile.sources[i],
                 shared_address(tile.corners[i]),
                 {static_cast<const char*>(operand.data), staged.end});
@@ -151,7 +158,7 @@ __device__ inline void prefetch_operands(const TilePlan& plan, const Tile& tile)
   for (int i = 0; i < plan.problem.operand_count(); ++i) {
     const Staging& staged = plan.staged[i];
     if (staged.is_gathered) continue;
-    const RowCopy rows = tile.copy(plan, {}, plan.problem.operands[i].element_bytes);
+    const RowCopy rows = tile.copy(plan, i, {}, plan.problem.operands[i].element_bytes);
     const char* const begin = static_cast<const char*>(plan.problem.operands[i].data);
     const int count = rows.rows * staged.row_prefetches.value();
 #pragma unroll 1
@@ -170,7 +177,7 @@ __device__ inline void store_results(const TilePlan& plan, const Tile& tile, int
   const Problem& p = plan.problem;
 #pragma unroll 1
   for (int i = 0; i < results; ++i) {
-    store_rows<kElementBytes>(tile.copy(plan, plan.stores, kElementBytes),
+    store_rows<kElementBytes>(tile.copy(plan, 0, plan.stores, kElementBytes),
                               StridedRows{p.inner * kElementBytes, plan.staged[0].pitch},
                               static_cast<char*>(p.results[i]) + tile.origin,
                               shared_address(tile.corners[i]), tile.neighbours);
