@@ -153,19 +153,21 @@ const char* decode(const Call& call, Problem& p) {
 
   const bool is_sum = p.is_sum = call.name == "sum";
   const bool counts = is_sum && call.inputs[0].element_type() == ffi::PRED;
-  const bool is_gradient = call.name.rfind("linear_gradient", 0) == 0;
   const bool takes_wide_gate = call.name != "linear_gradient";
   Buffers operands = call.inputs;
   if (call.reset) operands.push_back(*call.reset);
   for (size_t i = 0; i < operands.size(); ++i) {
     const ffi::DataType given = operands[i].element_type();
-    if (i == call.inputs.size()) {
+    const bool is_reset = i == call.inputs.size(), is_factor = i == 1 && !is_reset;
+    if (is_reset) {
       if (given != ffi::PRED) return "`reset` must be bool";
-    } else if (given != type && !counts && !(takes_wide_gate && i == 1 && given == wide)) {
+    } else if (given != type && !counts && !(takes_wide_gate && is_factor && given == wide)) {
       return "the result must have the input's type, or 32 or 64 bits for bool";
     }
     const std::optional<Operand> operand = operand_of(operands[i], shape, call.axis);
-    if (!operand) return "an operand does not broadcast to the result as the format allows";
+    if (!operand || (!is_factor && operand->length != shape[call.axis]) ||
+        (!is_factor && !is_reset && shape_of(operands[i]) != shape))
+      return "an operand does not broadcast to the result as the format allows";
     p.operands[i] = *operand;
   }
   p.lines = p.operands[0].lines.count;
@@ -192,7 +194,7 @@ const char* decode(const Call& call, Problem& p) {
   if (call.initial) {
     Shape one_row = shape;
     one_row[call.axis] = 1;
-    const bool takes_initial = call.name == "linear" || (is_gradient && !op->sums_bundles);
+    const bool takes_initial = op->takes_initial && call.name != "linear_transpose";
     if (!takes_initial || shape_of(*call.initial) != one_row ||
         call.initial->element_type() != wide)
       return "`initial` must be one row of a linear scan, of 32 bits or more";
@@ -201,14 +203,14 @@ const char* decode(const Call& call, Problem& p) {
 
   const int ahead = call.reverse ? -1 : 1;
   if (call.name == "linear_transpose") p.operands[1].shift = -ahead;
-  if (is_gradient) p.operands[2].shift = ahead;
+  if (op->is_gradient) p.operands[2].shift = ahead;
   // A reset marks a segment's first row in memory, and the kernels ask for its last in the scan.
   if (call.reset) p.operands[op->inputs].shift = call.reverse ? 0 : 1;
   if (op->sums_bundles) {
     const ffi::AnyBuffer& sums = call.results.back();
     const std::optional<int> bits = bundle_bits_of(p, shape, call.axis, shape_of(sums));
-    if (!bits || sums.element_type() != wide || shape_of(call.inputs.back()) != shape)
-      return "the sums must be of whole bundles of 2^k columns of `h`, in 32 bits or more";
+    if (!bits || sums.element_type() != wide)
+      return "the sums must be of whole bundles of 2^k columns, in 32 bits or more";
     p.bundle_bits = *bits;
     p.sums = sums.untyped_data();
   }

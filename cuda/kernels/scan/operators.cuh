@@ -22,6 +22,9 @@ struct Defaults {
   static constexpr bool kAddsCarryLast = false;
   // Whether the operator has start(number), the state before a line's first row.
   static constexpr bool kTakesInitial = false;
+  // Whether it has results(before, row) in place of result(state), and reads its last input a row
+  // ahead.
+  static constexpr bool kIsGradient = false;
   // Whether results(before, row) leaves a term after the results, to be summed along each line.
   static constexpr bool kSumsLines = false;
   // Whether the result times the last input is summed across each bundle of columns.
@@ -158,6 +161,7 @@ struct LinearGradient : Linear<T> {
   using typename Linear<T>::Number;
   using typename Linear<T>::State;
   static constexpr int kInputs = 3, kResults = 2;
+  static constexpr bool kIsGradient = true;
 
   __device__ static State start(Number) { return Linear<T>::identity(); }
   __device__ State read(const Number* row) const {

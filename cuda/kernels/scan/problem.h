@@ -30,7 +30,7 @@ struct TilePlan;
 struct Operator {
   void (*scan_tile)(TilePlan);
   int inputs, results;
-  bool sums_lines, sums_bundles;
+  bool takes_initial, is_gradient, sums_lines, sums_bundles;
   int state_bytes, span_bytes, node_bytes;
 };
 

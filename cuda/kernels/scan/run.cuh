@@ -7,6 +7,34 @@
 
 namespace jaxops::scan {
 
+// Whether any of these bytes of shared memory is set. There is at least one.
+__device__ inline bool any_set(int begin, int end) {
+  const auto word_at = [](int at) { return *reinterpret_cast<uint32_t*>(shared_memory() + at); };
+  uint32_t earlier = 0, last = word_at(begin & ~3) & ~0u << 8 * (begin & 3);
+#pragma unroll 4
+  for (int at = (begin & ~3) + 4; at < end; at += 4) {
+    earlier |= last;
+    last = word_at(at);
+  }
+  return earlier | last << 8 * (-end & 3);
+}
+
+// Whether the group's runs may have an end that matters to the operator.
+template <class Op>
+__device__ inline bool may_restart(const TilePlan& plan, const Tile& tile, int group) {
+  // Only a gradient has to know of a line's end that no row follows.
+  if (!plan.restarts && !Op::kIsGradient) return false;
+  const int first_row = group * plan.run_rows.value();
+  const int rows = min(plan.run_rows.value(), tile.rows - first_row);
+  if (rows <= 0) return false;
+  if (tile.to_line_end - plan.length.divide(first_row).remainder < rows) return true;
+  if (!plan.problem.resets) return false;
+  if (plan.staged[Op::kInputs].pitch > 1) return true;
+  const int begin =
+      tile.corners[Op::kInputs] + (plan.problem.reverse ? tile.rows - first_row - rows : first_row);
+  return any_set(begin, begin + rows);
+}
+
 // With kRestarts, lines and segments may end within the run.
 template <class Op, bool kRestarts>
 class Run {
@@ -34,7 +62,8 @@ class Run {
       const int own = k < Op::kResults
                           ? column * sizeof(In)
                           : staged.sharing.divide(column).quotient * staged.element_bytes.value();
-      at_[k] = tile.corners[k] + (steps_by_line(k) ? line : row) * staged.pitch + own;
+      at_[k] =
+          shared_memory() + tile.corners[k] + (steps_by_line(k) ? line : row) * staged.pitch + own;
     }
     to_line_end_ = tile.to_line_end - plan.length.divide(first_row).remainder;
     if constexpr (Op::kTakesInitial) {
@@ -66,7 +95,7 @@ class Run {
     for_each_row([&](Number* row, int i, Ends ends) {
       const State before = state;
       state = Op::combine(before, op_.read(row));
-      if constexpr (Op::kResults + Op::kSumsLines + Op::kSumsBundles > 1) {
+      if constexpr (Op::kIsGradient) {
         // The last input is read a row ahead, and a segment has none past its end.
         if (ends.segment) {
           row[kInputs - 1] = Op::kTakesInitial && ends.before_initial ? initial() : 0;
@@ -98,12 +127,12 @@ class Run {
   __device__ int step(int k) const { return plan_.staged[k].step; }
 
   __device__ bool steps_by_line(int k) const {
-    return kRestarts && kHasFreeFactor && k == 1 && plan_.staged[k].line_step;
+    return kHasFreeFactor && k == 1 && plan_.staged[k].line_step;
   }
 
   template <class T>
   __device__ T& element(int k, int i) const {
-    return *reinterpret_cast<T*>(shared_memory() + at_[k] + i * step(k));
+    return *reinterpret_cast<T*>(at_[k] + i * step(k));
   }
 
   __device__ Number initial() const {
@@ -127,7 +156,7 @@ class Run {
     Number rows[N][kInputs];
 #pragma unroll
     for (int k = 0; k < kInputs; ++k) {
-      int at[N];
+      char* at[N];
 #pragma unroll
       for (int i = 0; i < N; ++i) at[i] = at_[k] + i * step(k);
       if (steps_by_line(k) && line_ends) {
@@ -140,8 +169,7 @@ class Run {
       const auto read = [&](auto type) {
         using T = typename decltype(type)::type;
 #pragma unroll
-        for (int i = 0; i < N; ++i)
-          rows[i][k] = static_cast<Number>(*reinterpret_cast<T*>(shared_memory() + at[i]));
+        for (int i = 0; i < N; ++i) rows[i][k] = static_cast<Number>(*reinterpret_cast<T*>(at[i]));
       };
       if (kHasFreeFactor && k == 1 && plan_.problem.operands[k].element_bytes > sizeof(In)) {
         read(Type<Number>{});
@@ -181,8 +209,8 @@ class Run {
   const TilePlan& plan_;
   const Op op_;
   int rows_;
-  int at_[kInputs + 1];  // The inputs and the resets, in shared memory.
-  int to_line_end_;      // The rows before the line's last.
+  char* at_[kInputs + 1];  // The inputs and the resets, in shared memory.
+  int to_line_end_;        // The rows before the line's last.
   int64_t line_, column_;
 };
 

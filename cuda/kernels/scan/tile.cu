@@ -7,18 +7,19 @@
 
 namespace jaxops::scan {
 
+// Testing for ends costs a few instructions a row, which shows only where a row takes few.
+template <class Op>
+constexpr bool kCanSkipEnds =
+    sizeof(typename Op::Input) < 4 || sizeof(typename Op::State) == sizeof(typename Op::Input);
+
 // Calls visit(run) with the run of a group in a column.
 template <class Op, class Visit>
 __device__ inline void with_run(const TilePlan& plan, const Tile& tile, int group, int column,
-                                Visit visit) {
-  // Testing for ends costs a few instructions a row, which shows only where a row takes few.
-  constexpr bool kCanSkipEnds = sizeof(typename Op::Input) < 4
-                                    ? Op::kInputs < 3
-                                    : sizeof(typename Op::State) == sizeof(typename Op::Input);
+                                bool restarts, Visit visit) {
   const int first_row = group * plan.run_rows.value();
   const int rows = min(plan.run_rows.value(), tile.rows - first_row);
-  if constexpr (kCanSkipEnds) {
-    if (!plan.restarts) return visit(Run<Op, false>(plan, tile, first_row, rows, column));
+  if constexpr (kCanSkipEnds<Op>) {
+    if (!restarts) return visit(Run<Op, false>(plan, tile, first_row, rows, column));
   }
   visit(Run<Op, true>(plan, tile, first_row, rows, column));
 }
@@ -27,11 +28,11 @@ __device__ inline void with_run(const TilePlan& plan, const Tile& tile, int grou
 // first tile gets the identity.
 template <class Op>
 __device__ inline typename Op::State carry_into_run(const TilePlan& plan, const Tile& tile,
-                                                    int group, int column) {
+                                                    int group, int column, bool restarts) {
   const int groups = plan.groups.value();
   Span<Op> own;
   if (column < tile.columns && group < groups) {
-    with_run<Op>(plan, tile, group, column,
+    with_run<Op>(plan, tile, group, column, restarts,
                  [&](auto run) { own = run.reduce(group == 0 && tile.index == 0); });
   }
   const SpanTree<Op> runs(plan, group, column);
@@ -57,14 +58,16 @@ __global__ void __launch_bounds__(kMaxTileThreads, sizeof(typename Op::State) ==
 
   const auto place = plan.width.divide(threadIdx.x);
   const int group = place.quotient;
+  // A warp takes one kind of run, or it would take the time of both.
+  const bool restarts = !kCanSkipEnds<Op> || lanes_where(may_restart<Op>(plan, tile, group));
   auto carry = Op::identity();
-  if (plan.has_carries()) carry = carry_into_run<Op>(plan, tile, group, place.remainder);
+  if (plan.has_carries()) carry = carry_into_run<Op>(plan, tile, group, place.remainder, restarts);
   const int columns = group < plan.groups.value() ? tile.columns : 0;
   LineSums<Wide<T>> sums(plan, tile, group, place.remainder);
 #pragma unroll 1
   for (int column = place.remainder; column < columns; column += blockDim.x) {
     sums.start(column);
-    with_run<Op>(plan, tile, group, column, [&](auto run) {
+    with_run<Op>(plan, tile, group, column, restarts, [&](auto run) {
       run.scan(Op::kTakesInitial && group == 0 && tile.index == 0 ? run.line_start() : carry, sums);
     });
   }
@@ -88,8 +91,8 @@ std::optional<Operator> find_operator(std::string_view name, Element element) {
   std::optional<Operator> found;
   with_operator(name, element, [&](auto type) {
     using Op = typename decltype(type)::type;
-    found = {scan_tile<Op>,    Op::kInputs,      Op::kResults,
-             Op::kSumsLines,   Op::kSumsBundles, sizeof(typename Op::State),
+    found = {scan_tile<Op>,    Op::kInputs,     Op::kResults,     Op::kTakesInitial,
+             Op::kIsGradient,  Op::kSumsLines,  Op::kSumsBundles, sizeof(typename Op::State),
              sizeof(Span<Op>), sizeof(Node<Op>)};
   });
   return found;

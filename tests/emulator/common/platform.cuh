@@ -130,12 +130,6 @@ void sincospi(W x, W* sine, W* cosine) {
 
 int from_lane(int value, int lane);
 
-inline unsigned lanes_where(bool vote) {
-  unsigned lanes = 0;
-  for (int lane = 0; lane < kWarp; ++lane) lanes |= unsigned(from_lane(vote, lane)) << lane;
-  return lanes;
-}
-
 inline unsigned lanes_matching(uint64_t key) {
   static uint64_t keys[kWarp];
   keys[threadIdx.x % kWarp] = key;
@@ -145,6 +139,8 @@ inline unsigned lanes_matching(uint64_t key) {
   __syncwarp();
   return lanes;
 }
+
+inline unsigned lanes_where(bool vote) { return lanes_matching(vote) ^ (vote ? 0u : ~0u); }
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
