@@ -155,6 +155,33 @@ def test_a_reset_in_each_place_of_a_run_and_of_a_tile(kernels, reverse):
     check_cumulative(kernels, "cumsum", np.ones(reset.shape, np.float32), 1, reset, reverse=reverse)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_shared_reset_in_each_place_of_two_runs(kernels, reverse):
+    """A warp whose runs have none skips the test for one."""
+    reset = np.eye(140, 201, 61 * reverse, dtype=bool)[..., None]
+    b = small_numbers((140, 201, 32), "float16")
+    with kernels.together():
+        check_cumulative(kernels, "cumsum", b, 1, reset, reverse=reverse)
+        check_linear(kernels, signs(b.shape, b.dtype), b, 1, reverse=reverse, reset=reset)
+
+
+@pytest.mark.parametrize(
+    ("shape", "gate", "reverse"),
+    [
+        ((300, 101, 3, 1), (300, 101, 1, 1), False),
+        ((150, 101, 9, 1), (1, 101, 1, 1), True),
+        ((1, 53, 2600, 1), (1, 53, 1, 1), False),
+        ((1, 53, 2600, 1), (1, 53, 1, 1), True),
+        ((5, 20, 130, 12), (5, 20, 1, 12), True),
+        ((3, 20, 5, 700), (3, 20, 1, 700), False),
+    ],
+    ids=str,
+)
+def test_a_factor_for_each_of_a_tile_s_lines(kernels, shape, gate, reverse):
+    a, b = signs(gate, "float16"), small_numbers(shape, "float16")
+    check_linear(kernels, a, b, 2, reverse=reverse, gradient=shape[2] < 10)
+
+
 def test_emulated_cases_reach_every_kernel(emulated):
     def launch(function, *arrays):
         jax.block_until_ready(function(*arrays))

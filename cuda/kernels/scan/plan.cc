@@ -110,6 +110,7 @@ Staging staging_of(const TilePlan& plan, int index) {
   staged.pitch =
       sharing > 1 ? columns * operand.element_bytes : pitch_of(plan, operand.element_bytes);
   staged.length = FastDivisor(std::min<int64_t>(operand.length, 1 << 30));
+  staged.is_per_line = operand.length < p.length;
   staged.is_one_run = columns == operand.inner.count && (columns == 1 || plan.strips.value() == 1);
   staged.sharing = FastDivisor(sharing);
   staged.element_bytes = FastDivisor(operand.element_bytes);
@@ -130,15 +131,16 @@ Staging staging_of(const TilePlan& plan, int index) {
 // All that follows from the tile's rows. Returns the bytes that are staged.
 int stage_rows(const TilePlan& plan, const Operand& operand, Staging& staged) {
   const Problem& p = plan.problem;
-  const bool is_per_line = operand.length < p.length;
   staged.changes_line = plan.lines_per_tile > 1 && operand.lines.count > 1;
   staged.is_gathered |= plan.lines_per_tile > 1 && !staged.lines.is_identity;
-  if (is_per_line && !staged.changes_line) {
+  if (staged.is_per_line && !staged.changes_line) {
     staged.is_gathered = true;
     return std::exchange(staged.pitch, 0);
   }
-  (is_per_line ? staged.line_step : staged.step) = p.reverse ? -staged.pitch : staged.pitch;
-  const int rows = is_per_line ? plan.lines_per_tile : plan.rows;
+  const int step = p.reverse ? -staged.pitch : staged.pitch;
+  staged.line_step = staged.is_per_line ? step : 0;
+  for (int n = 0; n <= kLongestBatch; ++n) staged.steps[n] = staged.is_per_line ? 0 : n * step;
+  const int rows = staged.is_per_line ? plan.lines_per_tile : plan.rows;
   staged.copy = copy_of(plan, staged, rows, operand.element_bytes);
   staged.copy.row_bytes =
       staged.is_one_run ? rows * staged.pitch : plan.width.value() * operand.element_bytes;
@@ -186,12 +188,10 @@ TilePlan tile_with(const Problem& p, int run, int fewest_groups, const TileSize&
   int group_bytes = width * p.op.span_bytes * 8 / 7;
   int spare = shared_bytes - kTileHeaderBytes - 3 * width * p.op.span_bytes;
   for (int i = 0; i < p.operand_count(); ++i) {
-    const Operand& operand = p.operands[i];
-    const int pitch = (plan.staged[i] = staging_of(plan, i)).pitch;
-    const bool is_per_line = operand.length < p.length;
-    spare -= kLineBytes + 2 * kVectorBytes + is_per_line * pitch;
-    if (!is_per_line || operand.lines.count > 1)
-      group_bytes += ceil_div(longest_run * pitch, is_per_line ? p.length : 1);
+    const Staging& staged = plan.staged[i] = staging_of(plan, i);
+    spare -= kLineBytes + 2 * kVectorBytes + staged.is_per_line * staged.pitch;
+    if (!staged.is_per_line || p.operands[i].lines.count > 1)
+      group_bytes += ceil_div(longest_run * staged.pitch, staged.is_per_line ? p.length : 1);
   }
   plan.count_pitch = FastDivisor(plan.staged[0].pitch);
   plan.row_bundles = FastDivisor(width >> p.bundle_bits);

@@ -33,9 +33,11 @@ struct Staging {
   int skew;  // How far past a vector the array starts that the staged rows are aligned as.
   FastDivisor sharing;  // The neighbouring columns that read one staged element.
   int pitch;            // Zero where one row serves the whole tile.
-  // The pitch in the direction of the scan: after each row, or if a line has one row, at its end.
-  int step, line_step;
+  // From a row to the n-th after it in the scan. The table saves each row an addition.
+  int steps[kLongestBatch + 1];
+  int line_step;       // In their place, if `is_per_line`.
   FastDivisor length;  // Of the operand's lines, but at most 2^30.
+  bool is_per_line;    // One row serves a whole line.
   bool is_one_run;     // A tile has all its columns, so its rows adjoin.
   bool is_gathered;    // Element by element. Otherwise its rows are copied in vectors.
   bool changes_line;   // Its line changes within a tile.

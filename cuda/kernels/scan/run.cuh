@@ -124,7 +124,7 @@ class Run {
     bool before_initial;  // A line's end at which there may be an initial state to load.
   };
 
-  __device__ int step(int k) const { return plan_.staged[k].step; }
+  __device__ int steps(int k, int rows) const { return rows ? plan_.staged[k].steps[rows] : 0; }
 
   __device__ bool steps_by_line(int k) const {
     return kHasFreeFactor && k == 1 && plan_.staged[k].line_step;
@@ -132,7 +132,7 @@ class Run {
 
   template <class T>
   __device__ T& element(int k, int i) const {
-    return *reinterpret_cast<T*>(at_[k] + i * step(k));
+    return *reinterpret_cast<T*>(at_[k] + steps(k, i));
   }
 
   __device__ Number initial() const {
@@ -158,7 +158,7 @@ class Run {
     for (int k = 0; k < kInputs; ++k) {
       char* at[N];
 #pragma unroll
-      for (int i = 0; i < N; ++i) at[i] = at_[k] + i * step(k);
+      for (int i = 0; i < N; ++i) at[i] = at_[k] + steps(k, i);
       if (steps_by_line(k) && line_ends) {
 #pragma unroll
         for (int i = 0; i < N; ++i) {
@@ -192,7 +192,7 @@ class Run {
       visit(rows[i], i, Ends{bool(ends >> i & 1), ends_line, N == 1 && ends_line});
     }
 #pragma unroll
-    for (int k = 0; k < kInputs + kRestarts; ++k) at_[k] += N * step(k);
+    for (int k = 0; k < kInputs + kRestarts; ++k) at_[k] += steps(k, N);
   }
 
   template <class Visit>

@@ -66,9 +66,9 @@ __device__ inline void place_tiles(const TilePlan& plan, Tile* tiles) {
   const Operand& operand = p.operands[i];
   const Staging& staged = plan.staged[i];
   const int64_t offset = staged.lines(line) * staged.line_stride +
-                         (staged.step ? first_row + operand.shift : 0) * staged.row_stride +
+                         (staged.is_per_line ? 0 : first_row + operand.shift) * staged.row_stride +
                          (staged.is_one_run ? 0 : first_column * operand.element_bytes);
-  tile.staged_rows[i] = staged.step ? rows : staged.line_step ? lines : 1;
+  tile.staged_rows[i] = !staged.is_per_line ? rows : staged.changes_line ? lines : 1;
   tile.sources[i] = static_cast<const char*>(operand.data) + offset;
   tile.corners[i] = staged.start + ((staged.skew + offset) & (kVectorBytes - 1));
   if (i > 0) return;
@@ -96,7 +96,7 @@ __device__ inline void gather(const TilePlan& plan, const Tile& tile, int index)
   const int rows = tile.staged_rows[index];
   if (first_row >= min(row_step, rows)) return;
   // A shifted row stays within its line.
-  const int64_t rows_before = staged.step ? tile.first_row : 0;
+  const int64_t rows_before = staged.is_per_line ? 0 : tile.first_row;
   const int lowest = rows_before > 0 ? -1 : 0;
   const int highest = min(operand.length - 1 - rows_before, int64_t{INT32_MAX});
   const int row_bytes = (staged.sharing.divide(tile.columns - 1).quotient + 1) * bytes;
