@@ -51,10 +51,13 @@ def _program(
     return jax.jit(with_arrays, inline=True)
 
 
-def jit_when_eager(*operands: str) -> Callable[[Function], Function]:
+def jit_when_eager(
+    *operands: str, numbers: tuple[type, ...] = ()
+) -> Callable[[Function], Function]:
     """For a public function. `operands` names the arguments that are not static.
 
     A call whose operands are on a device then checks and plans once. Any other runs as it stands.
+    Operands of the Python types in `numbers` count as on a device, and are traced too.
     """
 
     def decorate(function: Function) -> Function:
@@ -69,11 +72,13 @@ def jit_when_eager(*operands: str) -> Callable[[Function], Function]:
             for place, value in (*enumerate(args), *kwargs.items()):
                 if place not in operand_places or value is None:
                     key += place, _frozen(value)
-                elif isinstance(value, jax.core.Tracer) or not isinstance(value, jax.Array):
-                    return function(*args, **kwargs)
-                else:
+                elif type(value) in numbers or (
+                    isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
+                ):
                     arrays.append(value)
                     places.append(place)
+                else:
+                    return function(*args, **kwargs)
             try:
                 program = programs.get(frozen := (*key, *places))
             except TypeError:  # Such as a NumPy array of sizes, which has no hash.

@@ -306,7 +306,7 @@ def _checked_initial(initial: jax.Array, shape: tuple[Any, ...], axis: int) -> j
     return jnp.broadcast_to(_with_rank("initial", initial, row, "one step of the result"), row)
 
 
-@jit_when_eager("a", "b", "initial", "reset")
+@jit_when_eager("a", "b", "initial", "reset", numbers=(int, float, complex))
 def linear_scan(
     a: ArrayLike,
     b: ArrayLike,

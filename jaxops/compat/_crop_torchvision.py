@@ -155,6 +155,30 @@ def _windows(batch: tuple[int, ...], *sides: Any) -> jax.Array:
     return jnp.stack([top, left, top + jnp.maximum(height, 0), left + jnp.maximum(width, 0)], 1)
 
 
+@jit_when_eager("inpt", "top", "left", "height", "width", numbers=(int,))
+def _resized_windows(
+    inpt: ArrayLike,
+    top: ArrayLike,
+    left: ArrayLike,
+    height: ArrayLike,
+    width: ArrayLike,
+    **options: Any,
+) -> jax.Array:
+    x, sides = jnp.asarray(inpt), [jnp.asarray(side) for side in (top, left, height, width)]
+    if x.ndim < 3:
+        raise ValueError(f"inpt has the shape {x.shape}. Pass [..., C, H, W].")
+    batch = x.shape[:-3]
+    for name, side in zip(("top", "left", "height", "width"), sides, strict=True):
+        if not jnp.issubdtype(side.dtype, jnp.integer) or side.shape not in ((), batch):
+            raise TypeError(
+                f"{name} has dtype {side.dtype} and the shape {side.shape}. Pass an integer, or "
+                f"integers of shape {batch}. jaxops.crop_and_resize takes fractions of pixels."
+            )
+    images, windows = x.reshape(math.prod(batch), *x.shape[-3:]), _windows(batch, *sides)
+    crops = jaxops.crop_and_resize(images, windows, layout="NCHW", like="resized_crop", **options)
+    return crops.reshape(*batch, *crops.shape[1:])
+
+
 def resized_crop(
     inpt: ArrayLike,
     top: ArrayLike,
@@ -179,16 +203,6 @@ def resized_crop(
         >>> jaxops.compat.resized_crop(row, 0, 2, 1, 2, (1, 4)).ravel()
         Array([2.  , 2.25, 2.75, 3.  ], dtype=float32)
     """
-    x, sides = jnp.asarray(inpt), [jnp.asarray(side) for side in (top, left, height, width)]
-    if x.ndim < 3:
-        raise ValueError(f"inpt has the shape {x.shape}. Pass [..., C, H, W].")
-    batch = x.shape[:-3]
-    for name, side in zip(("top", "left", "height", "width"), sides, strict=True):
-        if not jnp.issubdtype(side.dtype, jnp.integer) or side.shape not in ((), batch):
-            raise TypeError(
-                f"{name} has dtype {side.dtype} and the shape {side.shape}. Pass an integer, or "
-                f"integers of shape {batch}. jaxops.crop_and_resize takes fractions of pixels."
-            )
     lengths = static("size", size)
     lengths = lengths if isinstance(lengths, tuple) else (lengths,)
     if len(lengths) == 1:
@@ -197,14 +211,14 @@ def resized_crop(
             raise ValueError(f"size={size} needs one positive height and width, but got {old}.")
         lengths = tuple(int(lengths[0] * length / min(old)) for length in old)
     method = static("interpolation", getattr(interpolation, "name", interpolation))
-    crops = jaxops.crop_and_resize(
-        x.reshape(math.prod(batch), *x.shape[-3:]),
-        _windows(batch, *sides),
-        lengths,
-        _PILLOW_CONSTANTS.get(method, method),
+    return _resized_windows(
+        inpt,
+        top,
+        left,
+        height,
+        width,
+        size=lengths,
+        method=_PILLOW_CONSTANTS.get(method, method),
         antialias=switch("antialias", antialias),
-        layout="NCHW",
-        like="resized_crop",
         backend=backend,
     )
-    return crops.reshape(*batch, *crops.shape[1:])

@@ -1,6 +1,7 @@
 """A repeated eager call goes straight to its program, and behaves as the first one did."""
 
 import inspect
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -88,6 +89,24 @@ def test_the_environment_is_read_in_every_call(monkeypatch):
 def test_every_op_has_the_shortcut(module):
     functions = (getattr(module, name) for name in module.__all__)
     ops = [f for f in filter(inspect.isfunction, functions) if inspect.signature(f).parameters]
-    # One number for its size needs a box whose values can be read, which `jit` would hide.
+    # It may have to read its box, so it takes the shortcut after that, as the next test shows.
     exempt = [compat.resized_crop] if module is compat else []
     assert [op for op in ops if not hasattr(op, "__wrapped__")] == exempt
+
+
+@pytest.mark.parametrize("size", [3, (3, 3)])
+def test_a_new_box_runs_no_python(size):
+    x = jnp.arange(49.0).reshape(1, 7, 7)
+    compat.resized_crop(x, 0, 0, 6, 6, size)
+    with mock.patch("jaxops.crop_and_resize", side_effect=AssertionError):
+        crop = compat.resized_crop(x, 1, 2, 3, 3, size)
+    np.testing.assert_allclose(crop, x[:, 1:4, 2:5])
+
+
+def test_a_new_decay_runs_no_python_and_keeps_its_precision():
+    b = jnp.ones(300, jnp.bfloat16)
+    jaxops.linear_scan(0.5, b, 0, initial=0)
+    with mock.patch("jaxops._scan.api.bind", side_effect=AssertionError):
+        h = jaxops.linear_scan(0.999, b, 0, initial=2)
+    assert h.dtype == b.dtype
+    np.testing.assert_allclose(float(h[-1]), 1000 - 998 * 0.999**300, rtol=2**-8)
