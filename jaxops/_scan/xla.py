@@ -1,6 +1,6 @@
-"""The XLA back end: a loop along the axis on a CPU, and a tree of pairs elsewhere."""
+"""The XLA back end: blocks of a few rows on a CPU, and a tree of pairs elsewhere."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -8,36 +8,58 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxops._core.arguments import least_size
 from jaxops._core.dtypes import allowing, wide_dtype, widened
 from jaxops._scan import derivatives
 from jaxops._scan.operators import OPERATORS, Operator, Segmented, State
 from jaxops._scan.plan import Operands, ScanPlan
 from jaxops._scan.steps import Steps, filled, is_first, shift
 
-# On a CPU the tree is quicker for lines up to this long, if a row is shorter than a vector.
-SHORT_LINE, SHORT_ROW = 64, 16
+# Each result of a block combines all its rows anew. XLA makes that one pass of vector instructions.
+# Padding costs a copy of each array, so a block takes the first of these sizes that divides a line.
+BLOCK_SIZES, LONGEST_WHOLE_LINE = (8, 4, 5, 3, 7), 23
 _DOUBLED: dict[Any, Any] = {np.dtype("f4"): np.dtype("f8"), np.dtype("c8"): np.dtype("c16")}
 
 
-def by_loop(operator: Operator, inputs: list[jax.Array], plan: ScanPlan) -> jax.Array:
+def _states_before(operator: Operator, spans: State, plan: ScanPlan) -> State:
     """One chain of steps stays accurate only if it is in double precision."""
-    arrays, dtype = [jnp.moveaxis(x, plan.axis, 0) for x in inputs], inputs[0].dtype
 
-    def doubled(x: jax.Array) -> jax.Array:
-        return x.astype(_DOUBLED.get(x.dtype, x.dtype))
+    def doubled(state: State) -> State:
+        return tuple(x.astype(_DOUBLED.get(x.dtype, x.dtype)) for x in state)
 
-    def step(state: State, sliced: list[jax.Array | None]) -> tuple[State, jax.Array]:
-        row = (x[0] if own is None else own for x, own in zip(arrays, sliced, strict=True))
-        state = operator.combine(state, operator.read(*map(doubled, row)))
-        return state, operator.result(state).astype(dtype)
+    def step(state: State, span: State) -> tuple[State, State]:
+        before = tuple(x.astype(like.dtype) for x, like in zip(state, span, strict=True))
+        return operator.combine(state, doubled(span)), before
 
-    with allowing(_DOUBLED.get(dtype, dtype)):
-        length, *row_shape = arrays[0].shape
-        start = (jnp.broadcast_to(doubled(x), row_shape) for x in operator.identity(plan.dtype))
-        rows = [x if x.shape[0] == length else None for x in arrays]
-        _, results = lax.scan(step, tuple(start), rows, reverse=plan.reverse)
-    return jnp.moveaxis(results, 0, plan.axis)
+    with allowing(_DOUBLED.get(spans[0].dtype, spans[0].dtype)):
+        rows = tuple(jnp.moveaxis(x, plan.axis, 0) for x in spans)
+        start = (jnp.broadcast_to(x, rows[0].shape[1:]) for x in operator.identity(plan.dtype))
+        _, states = lax.scan(step, doubled(tuple(start)), rows, reverse=plan.reverse)
+    return tuple(jnp.moveaxis(x, 0, plan.axis) for x in states)
+
+
+def by_blocks(operator: Operator, inputs: list[jax.Array], plan: ScanPlan, size: int) -> jax.Array:
+    """A loop combines the totals of blocks of `size` rows."""
+    shape, axis, inside = inputs[0].shape, plan.axis, plan.axis + 1
+    count = (shape[axis] + size - 1) // size
+    padding = [(0, count * size - shape[axis] if a == axis else 0, 0) for a in range(len(shape))]
+    blocks = [
+        lax.pad(jnp.broadcast_to(x, shape), neutral, padding).reshape(
+            *shape[:axis], count, size, *shape[inside:]
+        )
+        for x, neutral in zip(inputs, operator.neutral_row(plan.dtype), strict=True)
+    ]
+    order = range(size)[:: -1 if plan.reverse else 1]
+    rows = [operator.read(*(lax.index_in_dim(x, t, inside) for x in blocks)) for t in order]
+    state = rows[0]
+    if count != 1:
+        totals = reduce(operator.combine, rows)
+        state = operator.combine(_states_before(operator, totals, plan), state)
+    place = lax.broadcasted_iota(np.int32, blocks[0].shape, inside)
+    for t, row in zip(order[1:], rows[1:], strict=True):
+        reaches, joined = place <= t if plan.reverse else place >= t, operator.combine(state, row)
+        state = tuple(jnp.where(reaches, *pair) for pair in zip(joined, state, strict=True))
+    y = operator.result(state).reshape(*shape[:axis], count * size, *shape[inside:])
+    return lax.slice_in_dim(y, 0, shape[axis], axis=axis)
 
 
 def by_tree(operator: Operator, inputs: list[jax.Array], plan: ScanPlan) -> jax.Array:
@@ -62,14 +84,14 @@ def scan_operands(o: Operands, plan: ScanPlan) -> jax.Array:
         continues = is_first(x, plan) & ~restarts[0] if restarts else is_first(x, plan)
         x = operator.combine((filled(~continues, 0, o.initial), *gate), (x, *gate))[0]
     arguments = Segmented(operator) if restarts else operator, [x, *gate, *restarts], plan
-    length, inner = x.shape[plan.axis], least_size(x.shape[plan.axis + 1 :])
+    length = x.shape[plan.axis]
     if jax.export.is_symbolic_dim(length):
-        y = by_loop(*arguments)
-    elif length <= SHORT_LINE and inner < SHORT_ROW:
-        y = by_tree(*arguments)
+        y = by_blocks(*arguments, 1)
     else:
-        loop, tree = partial(by_loop, *arguments), partial(by_tree, *arguments)
-        y = lax.platform_dependent(cpu=loop, default=tree)
+        dividing = next((n for n in BLOCK_SIZES if length % n == 0), BLOCK_SIZES[0])
+        size = length if length <= LONGEST_WHOLE_LINE else dividing
+        blocks, tree = partial(by_blocks, *arguments, size), partial(by_tree, *arguments)
+        y = lax.platform_dependent(cpu=blocks, default=tree)
     return y.astype(plan.dtype)
 
 

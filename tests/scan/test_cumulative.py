@@ -29,9 +29,9 @@ def op(run, name):
 @pytest.mark.parametrize("mode", MODES, ids=str)
 @pytest.mark.parametrize("name", STEPS)
 def test_against_a_loop(run, name, mode):
-    """On a CPU, XLA takes its tree for the first shape, and its loop for the second."""
+    """On a CPU, XLA pads the first shape to whole blocks, and takes the second as one block."""
     with run.together():
-        check_cumulative(run, name, random((3, 7, 2), "float32"), 1, resets((3, 7, 1), 4), **mode)
+        check_cumulative(run, name, random((3, 29, 2), "float32"), 1, resets((29, 1), 9), **mode)
         check_cumulative(run, name, random((2, 4, 16), "float32"), -2, **mode)
 
 
