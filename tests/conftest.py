@@ -23,6 +23,8 @@ jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+# Lowering would record pytest's whole stack for each operation.
+jax.config.update("jax_traceback_in_locations_limit", 0)
 
 # On the CPU, nearly every program here takes far longer to compile than to run.
 QUICK_TO_COMPILE = ["--xla_cpu_parallel_codegen_split_count=1"]
