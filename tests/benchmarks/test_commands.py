@@ -97,6 +97,11 @@ def test_a_stopped_run_resumes_and_a_peer_may_fail(tmp_path, monkeypatch):
     for row in measured["sections"]["as_strided"]:
         assert list(row["results"]) == ["jaxops", "jnp", "torch", "torch.compile"]
 
+    (tmp_path / "changed.py").write_text("pass")
+    with monkeypatch.context() as patch:
+        patch.setattr(jaxops, "__path__", [*jaxops.__path__, str(tmp_path)])
+        with pytest.raises(SystemExit, match="has gpu_and_code"):
+            run(publish, *arguments, "--resume")
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(uuid=2))
     with pytest.raises(SystemExit, match="has gpu_and_code"):
         run(publish, *arguments, "--resume")
