@@ -15,7 +15,9 @@ from pathlib import Path
 import jax
 
 HERE = Path(__file__).parent
-BUILD = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
+BUILDS = Path(os.environ.get("JAXOPS_EMULATOR_BUILD", HERE.parents[1] / "build" / "emulator"))
+# XLA refuses a handler that was built against a newer JAX's headers.
+BUILD = BUILDS / f"jax-{jax.__version__}"
 LIBRARY = BUILD / "emulator.so"
 
 
