@@ -42,19 +42,22 @@ def by_blocks(operator: Operator, inputs: list[jax.Array], plan: ScanPlan, size:
     shape, axis, inside = inputs[0].shape, plan.axis, plan.axis + 1
     count = (shape[axis] + size - 1) // size
     padding = [(0, count * size - shape[axis] if a == axis else 0, 0) for a in range(len(shape))]
-    blocks = [
-        lax.pad(jnp.broadcast_to(x, shape), neutral, padding).reshape(
-            *shape[:axis], count, size, *shape[inside:]
-        )
-        for x, neutral in zip(inputs, operator.neutral_row(plan.dtype), strict=True)
-    ]
+    blocked = (*shape[:axis], count, size, *shape[inside:])
+
+    def in_blocks(x: jax.Array, neutral: jax.Array) -> jax.Array:
+        # A factor for all rows needs no padding: the rows that are added are dropped, or stay zero.
+        if x.shape[axis] != shape[axis]:
+            return jnp.broadcast_to(jnp.expand_dims(x, axis), blocked)
+        return lax.pad(jnp.broadcast_to(x, shape), neutral, padding).reshape(blocked)
+
+    blocks = list(map(in_blocks, inputs, operator.neutral_row(plan.dtype)))
     order = range(size)[:: -1 if plan.reverse else 1]
     rows = [operator.read(*(lax.index_in_dim(x, t, inside) for x in blocks)) for t in order]
     state = rows[0]
     if count != 1:
         totals = reduce(operator.combine, rows)
         state = operator.combine(_states_before(operator, totals, plan), state)
-    place = lax.broadcasted_iota(np.int32, blocks[0].shape, inside)
+    place = lax.broadcasted_iota(np.int32, blocked, inside)
     for t, row in zip(order[1:], rows[1:], strict=True):
         reaches, joined = place <= t if plan.reverse else place >= t, operator.combine(state, row)
         state = tuple(jnp.where(reaches, *pair) for pair in zip(joined, state, strict=True))

@@ -1,4 +1,4 @@
-"""The XLA back end's two methods agree. On a CPU, every other test reaches only the blocks."""
+"""The XLA back end's two methods. On a CPU, every other test reaches only the blocks."""
 
 from functools import partial
 from itertools import cycle
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxops
 from jaxops._scan.operators import OPERATORS, Segmented
 from jaxops._scan.plan import ScanPlan
 from jaxops._scan.xla import by_blocks, by_tree
@@ -22,3 +23,10 @@ def test_blocks_and_the_tree(size, name):
     methods = partial(by_blocks, size=size), by_tree
     both = jax.jit(lambda x: [method(Segmented(OPERATORS[name]), x, plan) for method in methods])
     np.testing.assert_allclose(*both(inputs), rtol=1e-5, atol=1e-6)
+
+
+def test_padded_blocks_keep_a_factor_for_each_channel_small():
+    b = jax.device_put(np.ones((8, 1009, 64), np.float32), jax.devices("cpu")[0])
+    scan = jax.jit(partial(jaxops.linear_scan, axis=1, backend="xla"))
+    memory = scan.lower(np.ones(64, np.float32), b).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 2 * b.nbytes
